@@ -1,0 +1,127 @@
+// What a fabric is made from. The initial values are the `default` profile.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <cstdint>
+
+#include "sim/config/fixed_text.h"
+
+namespace sv::sim {
+
+using Duration = std::chrono::nanoseconds;
+
+inline constexpr uint32_t kMaxDevices = 16;
+inline constexpr uint32_t kMaxPorts = 4;
+inline constexpr uint32_t kMaxAddresses = 6;
+
+// A trace can lower each limit; none can go above its initial value.
+struct Limits {
+  uint32_t max_pd = 65536;
+  uint32_t max_mr = 1U << 20;
+  uint32_t max_mw = 65536;
+  uint32_t max_ah = 1U << 20;
+  uint32_t max_cq = 65536;
+  uint32_t max_cqe = (1U << 20) - 1;
+  uint32_t max_qp = 1U << 18;
+  uint32_t max_qp_wr = 32768;
+  uint32_t max_sge = 32;
+  uint32_t max_inline_data = 1024;
+  uint32_t max_rd_atomic = 16;
+  uint32_t max_srq = 16384;
+  uint32_t max_srq_wr = 32768;
+  uint32_t max_mcast_grp = 256;
+  uint32_t max_mcast_qp_attach = 64;
+  uint32_t max_dm_size = 1U << 20;
+  uint32_t max_msg_size = 1U << 30;
+  uint32_t completion_vectors = 8;
+
+  bool operator==(const Limits&) const = default;
+};
+
+// What is switched off is not advertised, and gives EOPNOTSUPP.
+struct Capabilities {
+  bool uc = true;
+  bool ud = true;
+  bool xrc = true;
+  bool srq = true;
+  bool atomics = true;
+  bool memory_windows = true;
+  bool on_demand_paging = true;
+  bool device_memory = true;
+  bool multicast = true;
+  bool timestamps = true;
+  bool solicited_arming = true;
+
+  bool operator==(const Capabilities&) const = default;
+};
+
+// What a failed completion holds in the fields that mean nothing after an error.
+enum class ErrorFields : uint8_t { zero, unwritten, opcode, misleading };
+
+// The respects in which real devices differ.
+struct Behaviour {
+  bool round_up_queues = false;       // queues and CQs grow to a power of two
+  bool free_slots_unpolled = false;   // a send slot is free once its WR has finished
+  bool lazy_reads = false;            // buffers are read after the post returns, on any schedule
+  bool receive_before_send = false;   // a SEND's completion waits briefly for the QP's next receive
+  bool keep_cqes_on_destroy = false;  // unpolled completions outlive their QP
+  bool keep_cqes_on_reset = false;    // or its RESET
+  bool survive_cq_overrun = false;    // the entry is lost and CQ_ERR raised, but the CQ works on
+  bool retry_7_is_unlimited = false;  // retry_cnt 7 never runs out
+  bool grh_flag_on_rc = false;        // IBV_WC_GRH is set on connected QPs too
+  bool check_atomics_at_post = false;  // a misaligned atomic is refused with EINVAL
+  bool any_atomic_length = false;      // a local length other than 8 is tolerated
+  bool drop_oversize_ud = false;       // a datagram above the MTU succeeds and goes nowhere
+  bool ud_error_is_fatal = false;      // a UD send error leads to ERR, not SQE
+  bool send_error_is_solicited = true;
+  bool post_in_error_wakes = true;  // a WR posted in ERR fires an armed CQ
+  bool comm_est_event = true;
+  bool last_wqe_event = true;
+  bool responder_error_events = true;  // QP_ACCESS_ERR and QP_REQ_ERR
+  ErrorFields error_fields = ErrorFields::zero;
+  int post_in_error_errno = 0;  // 0: accepted and flushed
+  int send_before_rts_errno = EINVAL;
+  int too_many_sges_errno = EINVAL;
+  ibv_wc_status short_receive_status = IBV_WC_LOC_LEN_ERR;        // at the receiver
+  ibv_wc_status receive_key_status = IBV_WC_LOC_PROT_ERR;         // at the receiver
+  ibv_wc_status invalid_request_status = IBV_WC_REM_INV_REQ_ERR;  // at the requester
+
+  bool operator==(const Behaviour&) const = default;
+};
+
+enum class LinkLayer : uint8_t { infiniband, ethernet };
+
+// An IPv6 address, or an IPv4 one in its mapped form (::ffff:a.b.c.d).
+using IpAddress = std::array<uint8_t, 16>;
+
+struct DeviceConfig {
+  FixedText<63> name{"shadow0"};
+  FixedText<31> profile{"default"};
+  LinkLayer link_layer = LinkLayer::infiniband;
+  ibv_mtu mtu = IBV_MTU_4096;
+  uint32_t ports = 1;
+  uint32_t address_count = 0;
+  std::array<IpAddress, kMaxAddresses> addresses{};  // its own, beside the machine's
+  Limits limits;
+  Capabilities capabilities;
+  Behaviour behaviour;
+
+  bool operator==(const DeviceConfig&) const = default;
+};
+
+enum class Schedule : uint8_t { eager, lazy, random };
+
+struct FabricConfig {
+  uint64_t seed = 1;
+  Schedule schedule = Schedule::eager;
+  double time_scale = 1;       // multiplies ACK, RNR and connection-manager timeouts
+  bool virtual_clock = false;  // time moves only when the program advances it
+  uint32_t device_count = 1;
+  std::array<DeviceConfig, kMaxDevices> devices{};
+};
+
+}  // namespace sv::sim
