@@ -1,0 +1,150 @@
+// Parses the command line. No other file includes CLI11, which is slow to compile.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+
+#include "tools/cli/command.h"
+#include "tools/cli/error.h"
+
+namespace sv::tools {
+namespace {
+
+using Words = std::vector<std::string>;
+
+template <class Number>
+Number parse_number(const Option& option, const std::string& text) {
+  Number number{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, failure] = std::from_chars(text.data(), end, number);
+  if (failure != std::errc() || stop != end || !std::isfinite(static_cast<double>(number))) {
+    const char* const kind = std::is_integral_v<Number> ? "a whole number from 0" : "a number";
+    throw Error(option.names + ": '" + text + "' is not " + kind);
+  }
+  return number;
+}
+
+struct Store {
+  const Option& option;
+  const std::string& text;
+
+  void operator()(bool* flag) const { *flag = true; }
+  void operator()(std::string* word) const { *word = text; }
+  void operator()(Words* words) const { words->push_back(text); }
+  void operator()(uint64_t* number) const { *number = parse_number<uint64_t>(option, text); }
+  void operator()(double* number) const { *number = parse_number<double>(option, text); }
+  template <class Value>
+  void operator()(std::optional<Value>* value) const {
+    (*this)(&value->emplace());
+  }
+};
+
+void declare(CLI::App& app, const Option& option) {
+  if (const auto* flag = std::get_if<bool*>(&option.target)) {
+    app.add_flag_callback(
+        option.names, [set = *flag] { *set = true; }, option.help);
+    return;
+  }
+  const auto store = [&option](const CLI::results_t& values) {
+    for (const std::string& text : values) std::visit(Store{option, text}, option.target);
+    return true;
+  };
+  CLI::Option* const added = app.add_option(option.names, store, option.help);
+  added->type_name(option.value)->required(option.required);
+  if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+  if (!std::holds_alternative<Words*>(option.target)) return;
+  added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  if (added->get_positional()) added->expected(1, -1)->allow_extra_args();
+}
+
+std::string footer_of(const Command& command) {
+  std::string text = command.description;
+  if (command.examples.empty()) return text;
+  text += text.empty() ? "Examples:" : "\n\nExamples:";
+  for (const auto& [purpose, line] : command.examples) text += "\n  # " + purpose + "\n  " + line;
+  return text;
+}
+
+void declare(CLI::App& parent, const Command& command) {
+  CLI::App& app = *parent.add_subcommand(command.name, command.summary);
+  app.footer(footer_of(command));
+  app.require_subcommand(command.run ? 0 : 1, 1);
+  for (const Option& option : command.options) declare(app, option);
+  for (const Command& subcommand : command.subcommands) declare(app, subcommand);
+  if (command.program == nullptr) return;
+  const auto store = [program = command.program](const CLI::results_t& words) {
+    *program = words;
+    return true;
+  };
+  app.add_option("COMMAND", store, "The program and its arguments, after --")
+      ->expected(1, -1)
+      ->allow_extra_args();
+  app.positionals_at_end();
+}
+
+const Command* chosen(const CLI::App& app, const std::vector<Command>& commands) {
+  for (const Command& command : commands) {
+    if (!app.got_subcommand(command.name)) continue;
+    const Command* const inner = chosen(*app.get_subcommand(command.name), command.subcommands);
+    return inner != nullptr ? inner : &command;
+  }
+  return nullptr;
+}
+
+// CLI11 gives a meaning to some words ("[a,b]", "++") even after "--", so it never sees those.
+Words take_program(Words& words, const std::vector<Command>& commands) {
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  const bool wanted = std::any_of(commands.begin(), commands.end(), [&](const Command& command) {
+    return !words.empty() && command.name == words[0] && command.program != nullptr;
+  });
+  if (!wanted || dashes == words.end()) return {};
+  Words program(dashes, words.end());
+  words.erase(dashes, words.end());
+  return program;
+}
+
+int dispatch(Words words) {
+  const std::vector<Command> commands = all_commands();
+  CLI::App app(SHADOWVERBS_DESCRIPTION, "shadowverbs");
+  app.set_version_flag("--version", "shadowverbs " SHADOWVERBS_VERSION);
+  app.footer("'shadowverbs SUBCOMMAND --help' has the options of each, with examples.");
+  app.require_subcommand(0, 1);
+  for (const Command& command : commands) declare(app, command);
+
+  const Words program = take_program(words, commands);
+  std::reverse(words.begin(), words.end());
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    throw Error(std::string(error.what()) + " (see --help)");
+  }
+  const Command* const command = chosen(app, commands);
+  if (command == nullptr) {
+    std::fputs(app.help().c_str(), stderr);
+    return kExitOwnError;
+  }
+  if (!program.empty()) {
+    // If the program's name came before the dashes, they are one of its arguments.
+    Words& all = *command->program;
+    all.insert(all.end(), program.begin() + (all.empty() ? 1 : 0), program.end());
+  }
+  return command->run();
+}
+
+}  // namespace
+}  // namespace sv::tools
+
+int main(int argc, char** argv) {
+  try {
+    return sv::tools::dispatch({argv + std::min(argc, 1), argv + argc});
+  } catch (const std::exception& failure) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "shadowverbs: %s\n", failure.what());
+    const auto* const error = dynamic_cast<const sv::tools::Error*>(&failure);
+    return error != nullptr ? error->status() : sv::tools::kExitOwnError;
+  }
+}
