@@ -1,0 +1,89 @@
+#include "sim/fabric/addresses.h"
+
+#include <arpa/inet.h>
+#include <endian.h>
+
+namespace sv::sim {
+namespace {
+
+constexpr uint32_t kPortsPerFabric = kMaxDevices * kMaxPorts;
+
+uint32_t index_of(PortId port) { return port.device * kMaxPorts + port.number - 1U; }
+
+uint16_t first_lid(const Fabric& fabric) {
+  constexpr uint32_t kRanges = kFirstMulticastLid / kPortsPerFabric - 1;
+  return static_cast<uint16_t>((1 + fabric.header().identity % kRanges) * kPortsPerFabric);
+}
+
+ibv_gid make_gid(uint64_t prefix, uint64_t interface) {
+  return {.global = {.subnet_prefix = htobe64(prefix), .interface_id = htobe64(interface)}};
+}
+
+}  // namespace
+
+uint64_t node_guid(const Fabric& fabric, uint32_t device) {
+  return uint64_t{kVendorId} << 40 | (fabric.header().identity >> 32) << 8 | device << 4;
+}
+
+uint16_t lid_of(const Fabric& fabric, PortId port) {
+  if (fabric.device(port.device).link_layer == LinkLayer::ethernet) return 0;
+  return static_cast<uint16_t>(first_lid(fabric) + index_of(port));
+}
+
+std::optional<ibv_gid> gid_of(const Fabric& fabric, PortId port, uint32_t index) {
+  if (index == 0) return make_gid(0xfe80ULL << 48, node_guid(fabric, port.device) + port.number);
+  const DeviceConfig& device = fabric.device(port.device);
+  if (device.link_layer != LinkLayer::ethernet) return std::nullopt;
+  if (index == 1) {
+    const uint64_t network = 0x100 + (fabric.header().identity >> 16) % 0xfe00;
+    return make_gid(0, 0xffff7f000000 | network << 8 | (index_of(port) + 1));
+  }
+  if (port.number != 1 || index - 2 >= device.address_count) return std::nullopt;
+  ibv_gid gid{};
+  std::memcpy(gid.raw, device.addresses[index - 2].data(), sizeof gid.raw);
+  return gid;
+}
+
+std::optional<PortId> port_with_gid(const Fabric& fabric, const ibv_gid& gid) {
+  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
+    for (uint32_t number = 1; number <= fabric.device(device).ports; ++number) {
+      const PortId port{static_cast<uint8_t>(device), static_cast<uint8_t>(number)};
+      for (uint32_t index = 0; const auto own = gid_of(fabric, port, index); ++index) {
+        if (std::memcmp(own->raw, gid.raw, sizeof gid.raw) == 0) return port;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<PortId> destination_of(const Fabric& fabric, uint32_t device, const hw::Path& path) {
+  const LinkLayer layer = fabric.device(device).link_layer;
+  std::optional<PortId> port;
+  if (path.global) {
+    port = port_with_gid(fabric, path.gid);
+  } else if (const uint32_t index = path.lid - first_lid(fabric); index < kPortsPerFabric) {
+    port = PortId{static_cast<uint8_t>(index / kMaxPorts),
+                  static_cast<uint8_t>(index % kMaxPorts + 1)};
+  }
+  if (!port || port->device >= fabric.config().device_count) return std::nullopt;
+  const DeviceConfig& target = fabric.device(port->device);
+  if (port->number > target.ports || target.link_layer != layer) return std::nullopt;
+  // Switches route by LID, and the port then checks the GID.
+  if (layer == LinkLayer::infiniband && path.lid != lid_of(fabric, *port)) return std::nullopt;
+  return port;
+}
+
+bool is_ipv4(const ibv_gid& gid) {
+  return gid.global.subnet_prefix == 0 && be64toh(gid.global.interface_id) >> 32 == 0xffff;
+}
+
+bool is_multicast(const ibv_gid& gid) {
+  return gid.raw[0] == 0xff || (is_ipv4(gid) && gid.raw[12] >> 4 == 0xe);
+}
+
+std::string describe(const ibv_gid& gid) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return inet_ntop(AF_INET6, gid.raw, text.data(), text.size());
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,208 @@
+// The state of QPs, CQs and receive queues that an adapter would hold. Each lies in its owner's
+// arena; other processes reach it during a Visit.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "hardware/formats.h"
+#include "sim/config/config.h"
+#include "sim/fabric/counters.h"
+#include "sim/fabric/ids.h"
+
+namespace sv::sim {
+
+struct RingHeader;
+
+// Where the events of an object go: a channel of its owner, and the object's handle there.
+struct EventTarget {
+  uint32_t channel = 0;  // 0: nowhere
+  uint32_t handle = 0;
+};
+
+enum class Arming : uint8_t { none, solicited, any };
+
+struct CqContext {
+  static constexpr uint32_t kAttentionBits = 64 * 64;
+
+  std::atomic<Ref<RingHeader>> ring;
+  uint32_t capacity;
+  uint32_t ordinal;  // from 1, by creation in its process
+  uint8_t device;
+  bool ignores_overrun;
+  bool wants_timestamps;
+  std::atomic<bool> overrun;
+  std::atomic<Arming> arming;
+  EventTarget completion_events;
+  EventTarget async_events;
+  std::atomic<uint32_t> raised;  // events of both sorts
+  std::atomic<uint16_t> moderation_count;
+  std::atomic<uint32_t> withheld;  // completions whose event moderation has put off
+
+  // Which members have a terminal CQE due, modulo the size: a summary, then the bits.
+  std::atomic<uint64_t> attention;
+  std::array<std::atomic<uint64_t>, kAttentionBits / 64> attention_bits;
+};
+
+// What the directory leads to: QPs and XRC SRQs take their numbers from one space.
+enum class Numbered : uint32_t { qp = 0x51500001, srq = 0x53520001 };
+
+// A work queue's tie to its CQ, and the room kept for its terminal CQE.
+struct CqBinding {
+  Ref<CqContext> cq;
+  uint32_t member;
+  std::atomic<uint32_t> generation;
+  std::atomic<bool> terminal_due;
+};
+
+struct ReceiveWqe {
+  std::atomic<uint32_t> posted_as;  // one more than its offset; the last field to be written
+  uint32_t sge_count;
+
+  ibv_sge* sges() { return reinterpret_cast<ibv_sge*>(this + 1); }
+};
+
+// The WQEs follow. A shared queue's stay in their slots until polled, so it also has a ring of
+// slot numbers in posting order, after them.
+struct alignas(kCacheLine) ReceiveStorage {
+  uint32_t slots;  // a power of two
+  uint32_t stride;
+};
+
+struct ReceiveQueueContext {
+  Numbered kind;
+  bool shared;
+  uint32_t pd;
+  uint32_t capacity;
+  std::atomic<Ref<ReceiveStorage>> storage;
+  std::atomic<uint32_t> limit;  // of an SRQ; 0 when disarmed
+  EventTarget async_events;
+  std::atomic<uint32_t> raised;
+  uint64_t xrcd;  // of an XRC SRQ, which completes on a CQ of its own
+  CqBinding completions;
+
+  alignas(kCacheLine) std::atomic<uint32_t> taken;   // by responders
+  alignas(kCacheLine) std::atomic<uint32_t> posted;  // these two by the owner
+  std::atomic<uint32_t> retired;
+};
+
+// A receive that a responder has taken and not yet completed.
+struct HeldReceive {
+  enum class Stage : uint8_t { none, filling, completing };
+
+  Stage stage;
+  uint32_t slot;          // its offset, or its slot in a shared queue
+  uint32_t cqe_position;  // while completing: tells a successor whether the CQE got out
+};
+
+struct AtomicResult {
+  hw::Psn psn;
+  bool valid;
+  uint64_t original;
+};
+
+// Belongs to whichever thread holds `lock`, in whichever process.
+struct alignas(kCacheLine) ResponderState {
+  std::atomic<ProcessId> lock;
+  hw::Psn expected_psn;
+  bool nak_sent;     // one NAK for each gap
+  bool established;  // COMM_EST has been raised
+  bool in_message;
+  bool overwhelmed;   // senders have waited for a receive in vain, and now drop at once
+  bool writing;       // the message under way is an RDMA WRITE
+  uint32_t received;  // its bytes so far
+  HeldReceive held;
+  Traffic traffic;
+  uint32_t next_result;
+  std::array<AtomicResult, Limits{}.max_rd_atomic> results;
+  std::array<std::atomic<uint64_t>, 8> rule_counts;  // see FaultPoint
+};
+
+enum class Waiting : uint8_t {
+  nothing,
+  schedule,
+  delay,
+  ack,
+  rnr,
+  fence,
+  read_slot,
+  peer,
+  drained
+};
+
+// Why a packet got no answer.
+enum class Silence : uint8_t {
+  none,
+  no_such_address,
+  no_such_qp,
+  peer_dead,
+  peer_not_ready,
+  peer_in_error,
+  wrong_transport,
+  wrong_port,
+  wrong_sender,
+  wrong_qkey,
+  no_receive,
+  receive_too_short,
+  out_of_sequence,
+  refused,
+  port_down,
+  device_fatal,
+  partition,
+  injected,
+  peer_stuck,
+};
+
+// Written by the owner alone, for `status` and for the report on a stuck run.
+struct alignas(kCacheLine) RequesterStatus {
+  std::atomic<uint32_t> posted;
+  std::atomic<uint32_t> finished;  // by the device
+  std::atomic<uint32_t> freed;     // by a poll
+  std::atomic<Waiting> waiting;
+  std::atomic<Silence> silence;  // the latest, since the last progress
+  Traffic traffic;
+};
+
+struct QpContext {
+  Numbered kind;
+  std::atomic<uint8_t> state;  // an ibv_qp_state
+  uint8_t type;                // an ibv_qp_type
+  PortId port;
+  hw::Qpn qpn;
+  uint32_t ordinal;  // from 1, by creation in its process
+  uint32_t pd;
+  uint32_t send_capacity;
+  uint64_t xrcd;
+  Ref<ReceiveQueueContext> receives;
+  CqBinding send_completions;
+  CqBinding receive_completions;
+  EventTarget async_events;
+  std::atomic<uint32_t> raised;
+
+  // Attributes. Those that may change while packets arrive are atomic.
+  hw::Path path;
+  hw::Qpn peer;
+  uint32_t mtu;  // in bytes
+  hw::Psn first_send_psn;
+  hw::Psn first_receive_psn;
+  std::atomic<uint32_t> qkey;
+  std::atomic<uint32_t> access;
+  std::atomic<uint8_t> min_rnr_timer;
+  std::atomic<uint8_t> max_dest_rd_atomic;
+  uint8_t max_rd_atomic;
+  uint8_t timeout;
+  uint8_t retry_count;
+  uint8_t rnr_retry;
+
+  ResponderState responder;
+  RequesterStatus requester;
+
+  ibv_qp_state current_state() const { return static_cast<ibv_qp_state>(state.load() & 7); }
+  bool is_reliable() const { return type != IBV_QPT_UD && type != IBV_QPT_UC; }
+  bool can_receive() const {
+    const ibv_qp_state now = current_state();
+    return now >= IBV_QPS_RTR && now < IBV_QPS_ERR;
+  }
+};
+
+}  // namespace sv::sim

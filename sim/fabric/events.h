@@ -1,0 +1,29 @@
+// Raising completion and async events, from any process.
+//
+// A channel is a FIFO in the fabric's folder, so its reader has a real, pollable descriptor. The
+// raiser opens it for reading as well, and so never blocks nor gets SIGPIPE.
+#pragma once
+
+#include <string>
+
+#include "sim/fabric/contexts.h"
+#include "sim/fabric/fabric.h"
+
+namespace sv::sim {
+
+// A handle, not a pointer: the reader drops an event whose object has gone.
+struct EventRecord {
+  uint32_t handle;  // for an event of a port, its number
+  uint32_t type;    // an ibv_event_type; unused on a completion channel
+};
+
+std::string channel_prefix(ProcessId owner);
+std::string channel_path(const Fabric& fabric, ProcessId owner, uint32_t channel);
+
+void raise_event(Fabric& fabric, ProcessId owner, EventTarget target, uint32_t type);
+void raise_qp_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type type);
+
+// To every open context of the port's device, in one process or in all.
+void raise_port_event(Fabric& fabric, PortId port, ibv_event_type type, ProcessId only = {});
+
+}  // namespace sv::sim

@@ -1,0 +1,108 @@
+// A fabric: the shared memory that stands in for adapters and the wires between them.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "sim/fabric/layout.h"
+
+namespace sv::sim {
+
+inline constexpr const char* kFabricVariable = "SHADOWVERBS_FABRIC_DIR";
+
+// One mapping of a fabric. All that can fail throws sim::Error.
+class Fabric {
+ public:
+  // `folder` must exist and be private. The file appears whole or not at all; EEXIST if it is
+  // there.
+  static std::unique_ptr<Fabric> create(const std::string& folder, const FabricConfig& config);
+  // ENOENT if there is none; EACCES if it is another user's; EPROTO if another build made it.
+  static std::unique_ptr<Fabric> open(const std::string& folder);
+
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+  ~Fabric();
+
+  const std::string& folder() const { return folder_; }
+  FabricLayout& layout() const { return *reinterpret_cast<FabricLayout*>(base_); }
+  FabricHeader& header() const { return layout().header; }
+  const FabricConfig& config() const { return config_; }
+  const DeviceConfig& device(uint32_t index) const { return config_.devices[index % kMaxDevices]; }
+  const Behaviour& behaviour(uint32_t index) const { return device(index).behaviour; }
+
+  Time now() const;
+  // A protocol timeout, shortened by time_scale.
+  Duration scaled(Duration timeout) const;
+
+  void record(Recording what);
+  bool records(Recording what) const {
+    return (header().recording.load(std::memory_order_relaxed) & static_cast<uint32_t>(what)) != 0;
+  }
+  bool records_anything() const { return header().recording.load(std::memory_order_relaxed) != 0; }
+
+  PortRecord& port(PortId id) const {
+    return header().devices[id.device % kMaxDevices].ports[(id.number - 1U) % kMaxPorts];
+  }
+  bool is_fatal(uint32_t device) const { return header().devices[device % kMaxDevices].fatal; }
+  bool is_active(PortId id) const { return port(id).down_by == 0 && !is_fatal(id.device); }
+
+  // False once the process has exited, been killed, called exec or closed its last device.
+  bool is_alive(ProcessId id) const {
+    const ProcessSlot& slot = header().processes[id.slot()];
+    return slot.is_held() && slot.tenant.load() == id;
+  }
+  ProcessRecord& process(ProcessId id) const {
+    return at_offset<ProcessRecord>(offsetof(FabricLayout, processes) +
+                                    id.slot() * sizeof(ProcessRecord));
+  }
+  // Calls `visit(ProcessId)` for each, the dead that are not yet cleared up included.
+  template <class Visitor>
+  void for_each_process(Visitor visit) const {
+    const uint32_t used = std::min(header().process_slots_used.load(), kMaxProcesses);
+    for (uint32_t slot = 0; slot < used; ++slot) {
+      if (const ProcessId id = header().processes[slot].tenant) visit(id);
+    }
+  }
+  // Makes the service thread of a process look at its timers, rules and hooks.
+  void wake(ProcessId id) const;
+  void wake_all() const;
+
+  // A damaged reference leads to scratch memory, not out of the mapping.
+  template <class T>
+  T& at_offset(uint64_t offset) const {
+    static_assert(sizeof(T) <= kLargestObject);
+    if (offset > checked_bytes_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return *reinterpret_cast<T*>(beyond_checked(offset));
+    }
+    return *reinterpret_cast<T*>(base_ + offset);
+  }
+  template <class T>
+  T& at(Ref<T> ref) const {
+    return at_offset<T>(ref.offset());
+  }
+  uint64_t offset_of(const void* address) const {
+    return static_cast<const std::byte*>(address) - base_;
+  }
+
+  // Takes the memory now, so that running out is ENOMEM here and not SIGBUS later.
+  void commit(const void* address, size_t bytes) const;
+  // Gives it back to the system; it reads as zero afterwards.
+  void discard(const void* address, size_t bytes) const;
+  std::byte* address_of(uint64_t offset) const { return base_ + offset; }
+  std::string file() const { return folder_ + "/fabric"; }
+
+ private:
+  static constexpr size_t kLargestObject = 64 << 10;
+
+  Fabric(std::string folder, int descriptor);
+  std::byte* beyond_checked(uint64_t offset) const;
+
+  std::string folder_;
+  std::byte* base_;
+  uint64_t inode_ = 0;
+  // The file only grows, and reaches at least kLargestObject past this.
+  mutable std::atomic<uint64_t> checked_bytes_ = sizeof(FabricLayout);
+  FabricConfig config_;  // a copy that other processes cannot damage
+};
+
+}  // namespace sv::sim

@@ -1,0 +1,93 @@
+// The fabric's file: a header, regions that take memory only once used, then the arenas.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "sim/config/config.h"
+#include "sim/fabric/counters.h"
+#include "sim/fabric/process_record.h"
+#include "sim/faults/rule_record.h"
+#include "sim/log/records.h"
+
+namespace sv::sim {
+
+// What a run can ask the device to record. Each stays on for the life of the fabric.
+enum class Recording : uint8_t { events = 1, sites = 2, checks = 4 };
+
+struct PortRecord {
+  std::atomic<uint32_t> down_by;  // the id of the rule that holds it down, or 0
+  std::array<std::atomic<uint64_t>, kCounters.size()> counters;
+};
+
+struct DeviceRecord {
+  std::atomic<bool> fatal;
+  std::array<PortRecord, kMaxPorts> ports;
+};
+
+struct NumberPage;
+
+// A block of QP numbers, and the page of its owner that says what each stands for.
+struct alignas(8) NumberBlock {
+  ProcessId owner;
+  Ref<NumberPage> page;
+};
+
+struct alignas(8) MulticastMember {
+  ProcessId owner;
+  hw::Qpn qpn;
+};
+
+struct MulticastGroup {
+  std::atomic<uint64_t> key;  // a hash of the group's GID
+  std::array<std::atomic<MulticastMember>, Limits{}.max_mcast_qp_attach> members;
+};
+
+inline constexpr uint64_t kFabricBytes = uint64_t{8} << 30;
+inline constexpr uint64_t kExtentBytes = 256 << 10;
+inline constexpr uint32_t kNumbersPerBlock = 1024;
+
+struct FabricHeader {
+  FixedText<63> build;  // first in every release, so that any build can name another's fabric
+  uint64_t identity;    // random; addresses are made from it
+  FabricConfig config;
+  int32_t supervisor;  // the PID of the command that made it
+
+  // Read on the data path, and seldom written.
+  alignas(kCacheLine) std::atomic<uint32_t> recording;
+  std::atomic<uint32_t> rules_version;
+  std::atomic<uint32_t> impairments;  // not 0 once a port, a device or a path has been cut
+  std::atomic<Time> virtual_now;
+
+  alignas(kCacheLine) std::atomic<Time> first_open;  // 0 until then
+  std::atomic<uint32_t> process_slots_used;
+  std::atomic<uint32_t> process_orders;
+  std::atomic<uint32_t> next_number_block;
+  std::atomic<uint32_t> rule_slots_used;
+  std::atomic<uint32_t> rule_ids;
+
+  std::array<DeviceRecord, kMaxDevices> devices;
+  std::array<ProcessSlot, kMaxProcesses> processes;
+  std::array<std::atomic<ProcessId>, kFabricBytes / kExtentBytes> extent_owners;
+  std::array<std::atomic<NumberBlock>, (1 << 24) / kNumbersPerBlock> number_blocks;
+  std::array<MulticastGroup, Limits{}.max_mcast_grp> multicast_groups;
+  std::array<std::atomic<uint64_t>, 64> atomic_locks;
+  LogHeader log;
+};
+
+// The connection manager's fabric-wide tables. Zero at first; it commits what it uses.
+struct CmRegion {
+  alignas(4096) std::array<std::byte, 16 << 20> bytes;
+};
+
+struct FabricLayout {
+  FabricHeader header;
+  alignas(4096) std::array<ProcessRecord, kMaxProcesses> processes;
+  alignas(4096) std::array<RuleRecord, kMaxRules> rules;
+  alignas(4096) LogBody log;
+  CmRegion cm;
+};
+
+inline constexpr uint32_t kFirstExtent = sizeof(FabricLayout) / kExtentBytes + 1;
+
+}  // namespace sv::sim

@@ -1,0 +1,84 @@
+// What the fabric knows of each process that uses it.
+#pragma once
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <atomic>
+
+#include "sim/config/config.h"
+#include "sim/fabric/ids.h"
+
+namespace sv::sim {
+
+// Dense, so that liveness is a load from a line that is hardly ever written.
+struct ProcessSlot {
+  pthread_mutex_t life;     // robust; the tenant's service thread holds it until death or exec
+  pthread_mutex_t reaping;  // robust; held by whoever clears up after a dead tenant
+  std::atomic<ProcessId> tenant;
+  uint32_t tenants;
+
+  bool is_held() const {
+    return (__atomic_load_n(&life.__data.__lock, __ATOMIC_SEQ_CST) & FUTEX_TID_MASK) != 0;
+  }
+};
+
+inline constexpr size_t kMaxSges = Limits{}.max_sge;
+
+// Held by a thread while it touches this process's shared objects or memory: see Visit.
+struct alignas(kCacheLine) VisitSlot {
+  static constexpr uint64_t kRevoked = uint64_t{1} << 31;
+  static constexpr uint64_t kVisitorMask = (uint64_t{1} << 30) - 1;
+  static constexpr uint64_t kOneVisit = uint64_t{1} << 32;
+
+  // The number of visits so far, whether this one is revoked, and the visitor if there is one.
+  std::atomic<uint64_t> state;
+  std::atomic<int32_t> thread;
+  // The kernel reads these when a copy starts, so that spoiling the first stops the copy.
+  std::array<iovec, kMaxSges + 2> pieces;
+};
+
+enum class Resource : uint8_t { pd, mr, mw, ah, cq, qp, srq, device_memory };
+inline constexpr size_t kResourceCount = 8;
+
+struct KeyChunk;
+
+// An open device, for events that go to all. Zero when free.
+struct Listener {
+  uint32_t channel : 24;
+  uint32_t device : 8;
+};
+
+struct ProcessRecord {
+  static constexpr size_t kVisitSlots = 32;
+  static constexpr size_t kKeyChunks = 4608;
+  static constexpr size_t kListeners = 1024;
+
+  // Written once, before the tenant is named.
+  int32_t pid;
+  uint64_t pid_namespace;
+  uint64_t guard_address;  // of a page that no other process, nor this one after exec, has mapped
+  uint32_t order;          // from 1, by first use of the fabric
+  uint32_t key_salt;       // makes its keys differ from other processes'
+  FixedText<63> name;
+
+  std::atomic<Ref<std::byte>> cm_mailbox;  // the connection manager's, once it has one
+
+  alignas(kCacheLine) std::atomic<uint32_t> wakeups;  // its service thread sleeps on this
+  std::atomic<uint32_t> served;                       // the wake-up that it has last dealt with
+  std::atomic<Time> next_deadline;
+  std::atomic<uint32_t> blocked_in;  // 1 + the Verb that a thread last went to sleep in, or 0
+  std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
+
+  std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxDevices> usage;
+  std::array<std::atomic<Listener>, kListeners> listeners;
+  std::array<std::atomic<Ref<KeyChunk>>, kKeyChunks> key_chunks;
+
+  // Last, as it alone is not cleared for a new tenant: a visitor may be about to find its host
+  // gone.
+  std::array<VisitSlot, kVisitSlots> visits;
+};
+
+}  // namespace sv::sim

@@ -1,0 +1,156 @@
+#include "sim/faults/impairments.h"
+
+#include <algorithm>
+
+#include "sim/fabric/events.h"
+#include "sim/faults/rulebook.h"
+#include "sim/log/event_log.h"
+
+namespace sv::sim {
+namespace {
+
+template <class Visitor>
+void for_each_port(const Fabric& fabric, std::optional<uint32_t> only_device, uint32_t only_port,
+                   Visitor visit) {
+  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
+    for (uint32_t number = 1; number <= fabric.device(device).ports; ++number) {
+      if (only_device.value_or(device) != device) continue;
+      if (only_port != 0 && only_port != number) continue;
+      visit(PortId{static_cast<uint8_t>(device), static_cast<uint8_t>(number)});
+    }
+  }
+}
+
+void take_down(Fabric& fabric, PortId port, uint32_t rule_id) {
+  if (fabric.port(port).down_by.exchange(rule_id) != 0) return;
+  count(fabric, port, Counter::link_downed);
+  raise_port_event(fabric, port, IBV_EVENT_PORT_ERR);
+}
+
+void bring_up(Fabric& fabric, PortId port) {
+  if (fabric.port(port).down_by.exchange(0) == 0) return;
+  raise_port_event(fabric, port, IBV_EVENT_PORT_ACTIVE);
+}
+
+// Each process fails its own QPs when it wakes; until then the link refuses their traffic.
+void fail_device(Fabric& fabric, PortId port) {
+  if (fabric.header().devices[port.device].fatal.exchange(true)) return;
+  raise_port_event(fabric, port, IBV_EVENT_DEVICE_FATAL);
+}
+
+bool cuts(const RuleRecord& record, const Identity& from, const Identity& to) {
+  const Rule& rule = record.rule;
+  if (rule.action == Action::partition) {
+    return (picks(rule.from, from) && picks(rule.to, to)) ||
+           (!rule.one_way && picks(rule.from, to) && picks(rule.to, from));
+  }
+  if (rule.action != Action::host_down) return false;
+  if (const uint32_t silenced = record.silenced_process) {
+    return from.process == silenced || to.process == silenced;
+  }
+  return picks(rule.match.party, from) || picks(rule.match.party, to);
+}
+
+// What is next for one rule: its end if it is in force, else its start.
+Time next_step(const Fabric& fabric, const RuleRecord& record) {
+  if (record.id == 0 || !is_impairment(record.rule.action)) return kNever;
+  if (const Time end = record.ends_at; end != Time{}) return end;
+  return record.rule.on == Point::time && record.fired == 0 ? due_time(fabric, record) : kNever;
+}
+
+void take_step(Fabric& fabric, RuleRecord& record) {
+  if (record.ends_at.load() != Time{}) return end_impairment(fabric, record);
+  uint64_t never = 0;
+  if (!record.fired.compare_exchange_strong(never, 1)) return;
+  record.matched = 1;
+  log_event(fabric, {.kind = EventKind::fault,
+                     .code = static_cast<uint8_t>(record.rule.action),
+                     .offset = record.id,
+                     .wr_id = 1});
+  begin_impairment(fabric, record, nullptr);
+}
+
+}  // namespace
+
+Identity identity_of(const Fabric& fabric, ProcessId process, PortId port) {
+  const ProcessRecord& record = fabric.process(process);
+  return {.port = port, .process = record.order, .program = record.name};
+}
+
+Identity identity_of(const Fabric& fabric, ProcessId owner, const QpContext& qp) {
+  Identity identity = identity_of(fabric, owner, qp.port);
+  identity.qp = qp.ordinal;
+  identity.qp_type = qp.type;
+  return identity;
+}
+
+Condition first_mismatch(const Party& party, const Identity& identity) {
+  if (party.device && *party.device != identity.port.device) return Condition::device;
+  if (party.process_order && *party.process_order != identity.process) return Condition::process;
+  if (!party.process_name.empty() && party.process_name != identity.program) {
+    return Condition::process;
+  }
+  if (party.qp && *party.qp != identity.qp) return Condition::qp;
+  return Condition::qp_type;
+}
+
+Silence obstacle_between(const Fabric& fabric, const Identity& from, const Identity& to) {
+  if (!is_impaired(fabric)) return Silence::none;
+  if (fabric.is_fatal(from.port.device) || fabric.is_fatal(to.port.device)) {
+    return Silence::device_fatal;
+  }
+  if (!fabric.is_active(from.port) || !fabric.is_active(to.port)) return Silence::port_down;
+  const Time now = fabric.now();
+  for (const RuleRecord& record : rule_records(fabric)) {
+    if (now < record.ends_at.load() && cuts(record, from, to)) return Silence::partition;
+  }
+  return Silence::none;
+}
+
+bool is_impairment(Action action) { return action >= Action::port_down; }
+
+void begin_impairment(Fabric& fabric, RuleRecord& record, const Identity* subject) {
+  const Rule& rule = record.rule;
+  const auto device = subject != nullptr ? subject->port.device : rule.match.party.device;
+  fabric.header().impairments = 1;
+  if (rule.action == Action::port_up) {
+    for_each_port(fabric, device, rule.port, [&](PortId port) { bring_up(fabric, port); });
+  } else if (rule.action == Action::device_fatal) {
+    for_each_port(fabric, device, 1, [&](PortId port) { fail_device(fabric, port); });
+  } else {
+    if (subject != nullptr) record.silenced_process = subject->process;
+    if (rule.action == Action::port_down) {
+      for_each_port(fabric, device, rule.port,
+                    [&](PortId port) { take_down(fabric, port, record.id); });
+    }
+    record.ends_at = rule.duration ? fabric.now() + *rule.duration : kNever;
+  }
+  fabric.wake_all();
+}
+
+void end_impairment(Fabric& fabric, RuleRecord& record) {
+  if (record.ends_at.exchange({}) == Time{}) return;
+  for_each_port(fabric, std::nullopt, 0, [&](PortId port) {
+    if (fabric.port(port).down_by == record.id) bring_up(fabric, port);
+  });
+}
+
+Time due_time(const Fabric& fabric, const RuleRecord& record) {
+  const Time first_open = fabric.header().first_open;
+  if (first_open == Time{} && record.rule.at != Duration{}) return kNever;
+  return std::max(first_open, record.armed_at) + record.rule.at;
+}
+
+Time tend_impairments(Fabric& fabric) {
+  const auto records = rule_records(fabric);
+  const auto step_of = [&](const RuleRecord& record) { return next_step(fabric, record); };
+  // In order of time, so that a late caller still takes a port down before it brings it up.
+  for (size_t steps = 0; steps < 2 * records.size(); ++steps) {
+    RuleRecord& earliest = *std::ranges::min_element(records, {}, step_of);
+    if (const Time next = step_of(earliest); next > fabric.now()) return next;
+    take_step(fabric, earliest);
+  }
+  return kNever;
+}
+
+}  // namespace sv::sim

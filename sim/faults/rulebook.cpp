@@ -1,0 +1,148 @@
+#include "sim/faults/rulebook.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "sim/config/names.h"
+#include "sim/faults/impairments.h"
+#include "sim/os/error.h"
+#include "sim/os/system.h"
+
+namespace sv::sim {
+namespace {
+
+// Only those who change the rules take it; the kernel frees it if they die.
+class RulebookLock {
+ public:
+  explicit RulebookLock(const Fabric& fabric)
+      : file_(os::open(fabric.folder() + "/rules.lock", O_RDWR | O_CREAT)) {
+    if (!file_) refuse(file_.error(), "cannot lock the rules: ", os::describe(file_.error()));
+    while (os::call(SYS_flock, file_.get(), LOCK_EX) == -EINTR) {
+    }
+  }
+  // Closing would not do it, had the program forked meanwhile.
+  ~RulebookLock() { os::call(SYS_flock, file_.get(), LOCK_UN); }
+
+ private:
+  os::Descriptor file_;
+};
+
+void announce_change(Fabric& fabric) {
+  ++fabric.header().rules_version;
+  fabric.wake_all();
+}
+
+std::string_view kind_key(Point point) {
+  switch (point) {
+    case Point::call:
+      return "verb";
+    case Point::packet:
+      return "kind";
+    case Point::cm:
+      return "message";
+    default:
+      return "queue";
+  }
+}
+
+std::string_view failed_key(const RuleStatus& status) {
+  const Match& match = status.rule.match;
+  if (status.furthest == Condition::kind) return kind_key(status.rule.on);
+  if (status.furthest == Condition::wr_id_or_length) {
+    if (!match.wr_id) return "length";
+    return match.min_length == 0 && match.max_length == UINT64_MAX ? "wr_id" : "wr_id and length";
+  }
+  static constexpr auto kKeys = std::to_array<std::string_view>(
+      {"", "device", "process", "qp", "qp_type", "", "opcode", "signaled", "site"});
+  return name_in(kKeys, status.furthest);
+}
+
+std::string describe_selector(const Selector& selector) {
+  std::string text;
+  if (selector.after != 0) text += concat(", after ", selector.after);
+  if (selector.nth != 0) text += concat(", nth ", selector.nth);
+  if (selector.every != 1) text += concat(", every ", selector.every);
+  if (selector.probability < 1) text += ", its probability";
+  return text.empty() ? "an earlier rule, which fired instead" : text.substr(2);
+}
+
+}  // namespace
+
+std::span<RuleRecord> rule_records(const Fabric& fabric) {
+  return std::span(fabric.layout().rules)
+      .first(std::min(fabric.header().rule_slots_used.load(), kMaxRules));
+}
+
+std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> rules) {
+  std::vector<uint32_t> ids;
+  if (rules.empty()) return ids;
+  const RulebookLock lock(fabric);
+  const auto used = rule_records(fabric);
+  const size_t armed = std::ranges::count_if(used, [](auto& record) { return record.id != 0; });
+  if (armed + rules.size() > kMaxRules) {
+    refuse(ENOSPC, "a fabric holds ", kMaxRules, " rules at most, and ", armed, " are armed");
+  }
+  const size_t slots = std::max(used.size(), armed + rules.size());
+  fabric.commit(used.data(), slots * sizeof(RuleRecord));
+  fabric.header().rule_slots_used = static_cast<uint32_t>(slots);
+
+  for (RuleRecord& record : rule_records(fabric)) {
+    if (ids.size() == rules.size()) break;
+    if (record.id != 0) continue;
+    std::construct_at(&record);
+    record.rule = rules[ids.size()];
+    record.armed_at = fabric.now();
+    record.id = ids.emplace_back(++fabric.header().rule_ids);
+  }
+  tend_impairments(fabric);
+  announce_change(fabric);
+  return ids;
+}
+
+bool remove_rule(Fabric& fabric, uint32_t id) {
+  const RulebookLock lock(fabric);
+  for (RuleRecord& record : rule_records(fabric)) {
+    if (id == 0 || record.id != id) continue;
+    end_impairment(fabric, record);
+    record.id = 0;
+    announce_change(fabric);
+    return true;
+  }
+  return false;
+}
+
+std::vector<RuleStatus> list_rules(const Fabric& fabric) {
+  std::vector<RuleStatus> rules;
+  for (const RuleRecord& record : rule_records(fabric)) {
+    const uint32_t id = record.id;
+    if (id == 0) continue;
+    const RuleStatus status{id, record.rule, record.matched, record.fired, record.furthest};
+    if (record.id == id) rules.push_back(status);
+  }
+  std::ranges::sort(rules, {}, &RuleStatus::id);
+  return rules;
+}
+
+std::string why_never_fired(const RuleStatus& status) {
+  if (status.matched != 0) {
+    return concat("it matched ", status.matched, status.matched == 1 ? " time" : " times",
+                  " in all, and was passed over by ", describe_selector(status.rule.selector));
+  }
+  static constexpr auto kEvents = std::to_array<std::string_view>(
+      {"WR", "receive", "packet", "CQE", "call", "connection message", "process or QP"});
+  const std::string_view event = name_in(kEvents, status.rule.on);
+  if (status.furthest != Condition::on) {
+    return concat("no ", event, " matched its \"", failed_key(status), "\"");
+  }
+  if (status.rule.on == Point::time) return "the run ended before its time";
+  return concat("the device saw no ", event, " at all");
+}
+
+std::string label_of(const Rule& rule) {
+  if (!rule.name.empty()) return concat("rule \"", rule.name.view(), "\"");
+  return rule.place.empty() ? "a rule" : concat("the rule at ", rule.place.view());
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,60 @@
+// The findings of `run --check`. Their ids are a promise: users suppress by them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace sv::sim {
+
+enum class Check : uint8_t {
+  send_buffer_changed,
+  region_deregistered_in_flight,
+  region_unmapped,
+  send_queue_unsignaled,
+  cq_too_small,
+  events_unacknowledged,
+  events_overacknowledged,
+  wait_unarmed,
+  wait_with_completions,
+  rnr_without_retries,
+  psn_mismatch,
+  mtu_mismatch,
+  read_depth_mismatch,
+  qp_destroyed_busy,
+  objects_leaked,
+};
+
+struct CheckInfo {
+  std::string_view id;
+  std::string_view fix;
+  bool fails_run = true;
+};
+
+inline constexpr auto kChecks = std::to_array<CheckInfo>({
+    {"send-buffer-changed",
+     "Leave the buffer alone until a completion covers its WR, or post it with IBV_SEND_INLINE."},
+    {"region-deregistered-in-flight",
+     "Poll the completions of all WRs that use the region, or destroy their QP, before "
+     "ibv_dereg_mr."},
+    {"region-unmapped", "Call ibv_dereg_mr before freeing or unmapping the memory."},
+    {"send-queue-unsignaled", "Set IBV_SEND_SIGNALED at least once in every max_send_wr WRs."},
+    {"cq-too-small", "Size the CQ for all the work that its queues can have outstanding at once."},
+    {"events-unacknowledged",
+     "Acknowledge each event, on the object that it came from, before destroying that object."},
+    {"events-overacknowledged", "Acknowledge each event once, on the object that it came from."},
+    {"wait-unarmed", "Call ibv_req_notify_cq before each wait: arming lasts for one event."},
+    {"wait-with-completions", "After ibv_req_notify_cq, poll until the CQ is empty, then wait."},
+    {"rnr-without-retries",
+     "Set rnr_retry (rnr_retry_count with librdmacm) above 0, or post the receive before the "
+     "peer may send."},
+    {"psn-mismatch", "Give each side's sq_psn to the other as its rq_psn."},
+    {"mtu-mismatch", "Use the same path_mtu on both sides: the smaller of the ports' active MTUs."},
+    {"read-depth-mismatch", "Keep max_rd_atomic at or below the peer's max_dest_rd_atomic."},
+    {"qp-destroyed-busy", "Move the QP to ERR and poll its flushes first, if its WRs own anything.",
+     false},
+    {"objects-leaked", "Destroy verbs objects before exit.", false},
+});
+static_assert(kChecks.size() == static_cast<size_t>(Check::objects_leaked) + 1);
+
+}  // namespace sv::sim
