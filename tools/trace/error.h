@@ -1,13 +1,13 @@
 #pragma once
 
-#include <stdexcept>
+#include "tools/cli/error.h"
 
 namespace sv::tools {
 
 // Its text is complete: "FILE:LINE:COLUMN: cause".
-class TraceError : public std::runtime_error {
+class TraceError : public Error {
  public:
-  using std::runtime_error::runtime_error;
+  using Error::Error;
 };
 
 }  // namespace sv::tools

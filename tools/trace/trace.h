@@ -50,6 +50,9 @@ std::string write_trace(const Trace& trace);
 // The same for one rule, on one line.
 std::string write_rule(const sim::Rule& rule, const sim::FabricConfig& config);
 
+// The JSON Schema of a trace, made from the tables that read one.
+std::string trace_schema();
+
 // For flags: these read a value as a trace would.
 sim::Schedule parse_schedule(std::string_view text);
 sim::Duration parse_duration(std::string_view text);

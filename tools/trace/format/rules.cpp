@@ -1,0 +1,187 @@
+// The keys of a rule.
+#include "tools/trace/format/rules.h"
+
+#include "tools/trace/fields/numbers.h"
+#include "tools/trace/fields/slots.h"
+#include "tools/trace/fields/words.h"
+
+namespace sv::tools {
+namespace {
+
+using json::Node;
+using sim::Action;
+using sim::Rule;
+
+Slot process_slot(sim::Party& party) {
+  const Slot order = slot::whole(party.process_order, 1);
+  const Slot name = slot::text(party.process_name);
+  return {[=](const Node& node) {
+            if (looks_whole(node)) return order.read(node);
+            name.read(node);
+            if (node.text.empty() || node.text.find('/') != std::string::npos) {
+              node.reject("expected a program's name without its folder, not " + node.shown());
+            }
+          },
+          [=, &party] { return party.process_order ? order.write() : name.write(); },
+          [=](Definitions& parts) {
+            return any_of({order.schema(parts), name.schema(parts)});
+          }};
+}
+
+Fields party_fields(sim::Party& party, const Context& context) {
+  return {
+      {"device", slot::device(party.device, context.config),
+       "A device's name, or its index from 0."},
+      {"process", process_slot(party),
+       "A program's name, or its order of first use of the fabric, from 1."},
+      {"qp", slot::whole(party.qp, 1), "A QP's order of creation in its process, from 1."},
+  };
+}
+
+// One side of a partition. Text alone names a device.
+Slot side_slot(sim::Party& party, const Context& context) {
+  const Slot whole = slot::object(party_fields(party, context), "a side of a partition");
+  const Slot device = slot::device(party.device, context.config);
+  return {[=](const Node& node) { (node.is_scalar() ? device : whole).read(node); }, whole.write,
+          [=](Definitions& parts) {
+            return parts.refer("side", [&] {
+              return any_of({whole.schema(parts), device.schema(parts)});
+            });
+          }};
+}
+
+Slot length_slot(sim::Match& match) {
+  const Slot exact = slot::whole(match.min_length, 0, UINT64_MAX);
+  const Slot range =
+      slot::object({{"min", exact, "The least length."},
+                    {"max", slot::whole(match.max_length, 0, UINT64_MAX), "The greatest length."}},
+                   "a range");
+  return {[=, &match](const Node& node) {
+            (node.is_scalar() ? exact : range).read(node);
+            if (node.is_scalar()) match.max_length = match.min_length;
+          },
+          [] { return Node{}; },
+          [=](Definitions& parts) {
+            return any_of({exact.schema(parts), range.schema(parts)});
+          }};
+}
+
+Fields match_fields(sim::Match& match, const Context& context) {
+  return party_fields(match.party, context) +
+         Fields{
+             {"qp_type", slot::word_set(match.qp_types, words::qp_types()), "The QP's type."},
+             {"opcode", slot::word_set(match.opcodes, words::opcodes()), "The WR's opcode."},
+             {"verb", slot::word_set(match.verbs, words::verbs()), "The function that is called."},
+             {"kind", slot::word_set(match.packet_kinds, words::packet_kinds()),
+              "What the packet carries.", Need::optional, "packet_kind"},
+             {"message", slot::word_set(match.cm_messages, words::cm_messages()),
+              "The connection message, or the step of resolving."},
+             {"direction", slot::word(match.direction, words::directions()),
+              "Whether device, process and qp name the sender (out) or the receiver (in)."},
+             {"queue", slot::word(match.queue, words::queues()), "The queue that a CQE is for."},
+             {"signaled", slot::flag(match.signaled), "Whether the WR asks for a completion."},
+             {"wr_id", slot::whole(match.wr_id, 0, UINT64_MAX), "The WR's id."},
+             {"length", length_slot(match), "The length in bytes: a number, or min and max."},
+             {"min_length", slot::whole(match.min_length, 0, UINT64_MAX), "The least length."},
+             {"max_length", slot::whole(match.max_length, 0, UINT64_MAX), "The greatest length."},
+             {"site", slot::text(match.site), "Where the call is made: FILE+0xOFFSET."},
+         };
+}
+
+Fields selector_fields(sim::Selector& selector) {
+  return {
+      {"nth", slot::whole(selector.nth, 1, UINT64_MAX), "Fire at this match only, from 1."},
+      {"after", slot::whole(selector.after, 0, UINT64_MAX), "Let this many matches pass first."},
+      {"every", slot::whole(selector.every, 1, UINT64_MAX), "Fire at every Nth match."},
+      {"probability", slot::real(selector.probability, 0, 1), "The chance of firing, 0 to 1."},
+      {"times", slot::whole(selector.times, 1, UINT64_MAX), "Fire at most this often."},
+      {"per", slot::word(selector.per_run, words::scopes()),
+       "Count for each QP (each process for call and cm), or over the whole run."},
+  };
+}
+
+// One key serves async events and the connection manager's.
+Slot event_slot(Rule& rule) {
+  const Slot async = slot::word(rule.event, words::async_events());
+  const Slot cm = slot::word(rule.cm_event, words::cm_events());
+  const auto is_cm = [&rule] {
+    return rule.action == Action::cm_event || rule.action == Action::fail;
+  };
+  return {[=](const Node& node) { (is_cm() ? cm : async).read(node); },
+          [=, &rule] {
+            if (rule.action == Action::async_event) return async.write();
+            return is_cm() && rule.cm_event != 0 ? cm.write() : Node{};
+          },
+          [=](Definitions& parts) {
+            return any_of({async.schema(parts), cm.schema(parts)});
+          }};
+}
+
+Fields action_fields(Rule& rule, const Context& context) {
+  return {
+      {"do", slot::word(rule.action, words::actions()), "It says what happens.", Need::required},
+      {"status", slot::word(rule.status, words::statuses()), "For fail: the completion status."},
+      {"errno", slot::error_number(rule.error_number), "For errno: what the call fails with."},
+      {"event", event_slot(rule), "For async_event, cm_event, and fail on cm: the event."},
+      {"for", slot::duration(rule.duration),
+       "How long a delay, a hold, port_down, partition or host_down lasts.", Need::optional,
+       "duration"},
+      {"silent", slot::flag(rule.silent), "For corrupt: deliver the damaged bytes."},
+      {"until", slot::word(rule.until, words::moments()), "For hold: what releases the CQE."},
+      {"polls", slot::whole(rule.polls, 1), "For hold: how many polls miss the CQE."},
+      {"reason", slot::whole(rule.reject_reason, 1, UINT16_MAX), "For reject: the reject code."},
+      {"port", slot::whole(rule.port, 1, sim::kMaxPorts), "The port; all, if left out."},
+      {"from", side_slot(rule.from, context), "For partition: one side; everyone, if left out."},
+      {"to", side_slot(rule.to, context), "For partition: the other side; everyone, if left out."},
+      {"one_way", slot::flag(rule.one_way),
+       "For partition: cut only what goes from `from` to `to`."},
+  };
+}
+
+Fields rule_fields(Rule& rule, const Context& context) {
+  return Fields{
+             {"name", slot::text(rule.name), "A label for reports, and for removing the rule."},
+             {"on", slot::word(rule.on, words::points()),
+              "It says where the rule attaches: wr, recv, packet, cqe, call, cm or time.",
+              Need::required},
+             {"at", slot::duration(rule.at), "For time: how long after a device is first opened."},
+             {"match", slot::object(match_fields(rule.match, context), "a match"),
+              "Conditions, all of which must hold."},
+         } +
+         selector_fields(rule.selector) + action_fields(rule, context) +
+         Fields{{"optional", slot::flag(rule.optional), "The run may pass though it never fires."}};
+}
+
+void read_rule(const Node& node, Rule& rule, const Context& context) {
+  read_object(node, rule_fields(rule, context), "a rule");
+  if (node.find("polls") != nullptr && node.find("until") == nullptr) {
+    rule.until = sim::HoldUntil::polls;
+  }
+  rule.place = std::string_view(context.place_of(node));
+  check_rule(node, rule, context.config);
+}
+
+Node write_rule(Rule& rule, const Context& context) {
+  Rule defaults;
+  defaults.status = IBV_WC_SUCCESS;  // so that any status is written
+  Node node = write_changes(rule_fields(rule, context), rule_fields(defaults, context));
+  const auto is_idle = [&](const json::Member& member) { return !key_applies(member.key, rule); };
+  std::erase_if(node.members, is_idle);
+  for (json::Member& member : node.members) {
+    if (member.key == "match") std::erase_if(member.value.members, is_idle);
+  }
+  return node;
+}
+
+}  // namespace
+
+Slot rule_slot(Rule& rule, const Context& context) {
+  return {[&](const Node& node) { read_rule(node, rule, context); },
+          [&] { return write_rule(rule, context); },
+          [&](Definitions& parts) {
+            return parts.refer("rule",
+                               [&] { return object_schema(rule_fields(rule, context), parts); });
+          }};
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sim/faults/rule.h"
+#include "tools/trace/fields/field.h"
+#include "tools/trace/format/context.h"
+
+namespace sv::tools {
+
+Slot rule_slot(sim::Rule& rule, const Context& context);
+
+// Rejects a rule that can never fire, or that has a key which would be ignored.
+void check_rule(const json::Node& node, const sim::Rule& rule, const sim::FabricConfig& config);
+
+// Whether a key of a rule, or of its `match`, means anything at its point and for its action.
+bool key_applies(std::string_view key, const sim::Rule& rule);
+
+}  // namespace sv::tools

@@ -1,0 +1,138 @@
+#include "tools/trace/format/settings.h"
+
+#include "tools/trace/fields/slots.h"
+#include "tools/trace/fields/words.h"
+
+namespace sv::tools {
+namespace {
+
+using sim::Limits;
+
+Fields limit_fields(Limits& limits) {
+  const auto limit = [&](std::string_view key, uint32_t Limits::*member, std::string_view help,
+                         uint32_t least = 1) {
+    return Field{key, slot::whole(limits.*member, least, Limits{}.*member), help};
+  };
+  return {
+      limit("max_pd", &Limits::max_pd, "Protection domains."),
+      limit("max_mr", &Limits::max_mr, "Memory regions."),
+      limit("max_mw", &Limits::max_mw, "Memory windows.", 0),
+      limit("max_ah", &Limits::max_ah, "Address handles.", 0),
+      limit("max_cq", &Limits::max_cq, "Completion queues."),
+      limit("max_cqe", &Limits::max_cqe, "Entries in one CQ."),
+      limit("max_qp", &Limits::max_qp, "Queue pairs."),
+      limit("max_qp_wr", &Limits::max_qp_wr, "WRs in one queue of a QP."),
+      limit("max_sge", &Limits::max_sge, "Scatter/gather entries in one WR."),
+      limit("max_inline_data", &Limits::max_inline_data, "Bytes of inline data in one WR.", 0),
+      limit("max_rd_atomic", &Limits::max_rd_atomic, "READs and atomics in flight on a QP.", 0),
+      limit("max_srq", &Limits::max_srq, "Shared receive queues.", 0),
+      limit("max_srq_wr", &Limits::max_srq_wr, "WRs in one SRQ."),
+      limit("max_mcast_grp", &Limits::max_mcast_grp, "Multicast groups.", 0),
+      limit("max_mcast_qp_attach", &Limits::max_mcast_qp_attach, "QPs in one group.", 0),
+      limit("max_dm_size", &Limits::max_dm_size, "Bytes of device memory.", 0),
+      limit("max_msg_size", &Limits::max_msg_size, "Bytes in one message."),
+      limit("completion_vectors", &Limits::completion_vectors, "Completion vectors."),
+  };
+}
+
+Fields capability_fields(sim::Capabilities& has) {
+  using slot::flag;
+  return {
+      {"uc", flag(has.uc), "UC QPs."},
+      {"ud", flag(has.ud), "UD QPs."},
+      {"xrc", flag(has.xrc), "XRC domains, QPs and SRQs."},
+      {"srq", flag(has.srq), "Shared receive queues."},
+      {"atomics", flag(has.atomics), "Atomic operations."},
+      {"memory_windows", flag(has.memory_windows), "Memory windows."},
+      {"on_demand_paging", flag(has.on_demand_paging), "On-demand paging."},
+      {"device_memory", flag(has.device_memory), "Device memory."},
+      {"multicast", flag(has.multicast), "Multicast."},
+      {"timestamps", flag(has.timestamps), "Completion timestamps."},
+      {"solicited_arming", flag(has.solicited_arming), "Arming a CQ for solicited events only."},
+  };
+}
+
+Slot failure_status(ibv_wc_status& status) {
+  Slot slot = slot::word(status, words::statuses());
+  slot.read = [&status, read = slot.read](const json::Node& node) {
+    read(node);
+    if (status == IBV_WC_SUCCESS) node.reject("an error cannot be reported as SUCCESS");
+  };
+  return slot;
+}
+
+Slot failure_errno(int& number) {
+  Slot slot = slot::error_number(number);
+  slot.read = [&number, read = slot.read](const json::Node& node) {
+    read(node);
+    if (number == 0) node.reject("a refusal needs an errno other than 0");
+  };
+  return slot;
+}
+
+Fields behaviour_fields(sim::Behaviour& is) {
+  using slot::flag;
+  return {
+      {"round_up_queues", flag(is.round_up_queues), "Queues and CQs grow to a power of two."},
+      {"free_slots_unpolled", flag(is.free_slots_unpolled),
+       "A send slot is free once its WR has finished, with no poll."},
+      {"lazy_reads", flag(is.lazy_reads), "Send buffers are read after the post has returned."},
+      {"receive_before_send", flag(is.receive_before_send),
+       "A SEND's completion waits briefly for the QP's next receive completion."},
+      {"keep_cqes_on_destroy", flag(is.keep_cqes_on_destroy),
+       "Unpolled completions outlive their QP."},
+      {"keep_cqes_on_reset", flag(is.keep_cqes_on_reset), "Unpolled completions outlive a RESET."},
+      {"survive_cq_overrun", flag(is.survive_cq_overrun),
+       "An overrun loses the entry and raises CQ_ERR, but the CQ works on."},
+      {"retry_7_is_unlimited", flag(is.retry_7_is_unlimited), "retry_cnt 7 never runs out."},
+      {"grh_flag_on_rc", flag(is.grh_flag_on_rc), "IBV_WC_GRH is set on connected QPs too."},
+      {"check_atomics_at_post", flag(is.check_atomics_at_post),
+       "Posting a misaligned atomic gives EINVAL."},
+      {"any_atomic_length", flag(is.any_atomic_length), "An atomic's local length need not be 8."},
+      {"drop_oversize_ud", flag(is.drop_oversize_ud),
+       "A datagram above the MTU succeeds and goes nowhere."},
+      {"ud_error_is_fatal", flag(is.ud_error_is_fatal), "A UD send error leads to ERR, not SQE."},
+      {"send_error_is_solicited", flag(is.send_error_is_solicited),
+       "A failed send fires a CQ that is armed for solicited events only."},
+      {"post_in_error_wakes", flag(is.post_in_error_wakes),
+       "A WR posted in ERR fires an armed CQ."},
+      {"comm_est_event", flag(is.comm_est_event), "The first message in RTR raises COMM_EST."},
+      {"last_wqe_event", flag(is.last_wqe_event),
+       "A QP on an SRQ raises QP_LAST_WQE_REACHED when it enters ERR."},
+      {"responder_error_events", flag(is.responder_error_events),
+       "A responder that refuses a request raises QP_ACCESS_ERR or QP_REQ_ERR."},
+      {"error_fields", slot::word(is.error_fields, words::error_fields()),
+       "What a failed completion holds in the fields that mean nothing."},
+      {"post_in_error_errno", slot::error_number(is.post_in_error_errno),
+       "What posting in ERR gives; 0 accepts the WR and flushes it."},
+      {"send_before_rts_errno", failure_errno(is.send_before_rts_errno),
+       "What posting a send before RTS gives."},
+      {"too_many_sges_errno", failure_errno(is.too_many_sges_errno),
+       "What posting a send with too many SGEs gives."},
+      {"short_receive_status", failure_status(is.short_receive_status),
+       "The receiver's status when its buffer is too short."},
+      {"receive_key_status", failure_status(is.receive_key_status),
+       "The receiver's status when its buffer has a bad key."},
+      {"invalid_request_status", failure_status(is.invalid_request_status),
+       "The requester's status after an invalid-request NAK."},
+  };
+}
+
+}  // namespace
+
+Fields settings_fields(sim::DeviceConfig& device) {
+  return {
+      {"link_layer", slot::word(device.link_layer, words::link_layers()),
+       "On ethernet there are no LIDs, and every address needs a GRH."},
+      {"mtu", slot::mtu(device.mtu), "The ports' active MTU."},
+      {"ports", slot::whole(device.ports, 1, sim::kMaxPorts), "The number of ports."},
+      {"limits", slot::object(limit_fields(device.limits), "limits"),
+       "Each can be lowered from its default."},
+      {"capabilities", slot::object(capability_fields(device.capabilities), "capabilities"),
+       "What is switched off is not advertised, and gives EOPNOTSUPP."},
+      {"behaviour", slot::object(behaviour_fields(device.behaviour), "behaviour"),
+       "The respects in which real devices differ.", Need::optional, "behavior"},
+  };
+}
+
+}  // namespace sv::tools
