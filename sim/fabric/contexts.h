@@ -53,6 +53,7 @@ struct CqBinding {
   uint32_t member;
   std::atomic<uint32_t> generation;
   std::atomic<bool> terminal_due;
+  std::atomic<bool> lost_cqe;
 };
 
 struct ReceiveWqe {
@@ -157,6 +158,7 @@ enum class Silence : uint8_t {
 struct alignas(kCacheLine) RequesterStatus {
   std::atomic<uint32_t> posted;
   std::atomic<uint32_t> finished;  // by the device
+  std::atomic<uint32_t> covered;   // by a CQE
   std::atomic<uint32_t> freed;     // by a poll
   std::atomic<Waiting> waiting;
   std::atomic<Silence> silence;  // the latest, since the last progress

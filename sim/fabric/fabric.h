@@ -38,7 +38,11 @@ class Fabric {
   bool records(Recording what) const {
     return (header().recording.load(std::memory_order_relaxed) & static_cast<uint32_t>(what)) != 0;
   }
-  bool records_anything() const { return header().recording.load(std::memory_order_relaxed) != 0; }
+  // No rule was ever armed and nothing is recorded: the one branch that the data path pays.
+  bool is_plain() const {
+    return (header().recording.load(std::memory_order_relaxed) |
+            header().rules_version.load(std::memory_order_relaxed)) == 0;
+  }
 
   PortRecord& port(PortId id) const {
     return header().devices[id.device % kMaxDevices].ports[(id.number - 1U) % kMaxPorts];

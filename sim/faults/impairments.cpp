@@ -4,7 +4,6 @@
 
 #include "sim/fabric/events.h"
 #include "sim/faults/rulebook.h"
-#include "sim/log/event_log.h"
 
 namespace sv::sim {
 namespace {
@@ -53,20 +52,17 @@ bool cuts(const RuleRecord& record, const Identity& from, const Identity& to) {
 
 // What is next for one rule: its end if it is in force, else its start.
 Time next_step(const Fabric& fabric, const RuleRecord& record) {
-  if (record.id == 0 || !is_impairment(record.rule.action)) return kNever;
+  if (record.id == 0) return kNever;
   if (const Time end = record.ends_at; end != Time{}) return end;
-  return record.rule.on == Point::time && record.fired == 0 ? due_time(fabric, record) : kNever;
+  return record.rule.on == Point::time && record.orders == 0 ? due_time(fabric, record) : kNever;
 }
 
 void take_step(Fabric& fabric, RuleRecord& record) {
   if (record.ends_at.load() != Time{}) return end_impairment(fabric, record);
-  uint64_t never = 0;
-  if (!record.fired.compare_exchange_strong(never, 1)) return;
-  record.matched = 1;
-  log_event(fabric, {.kind = EventKind::fault,
-                     .code = static_cast<uint8_t>(record.rule.action),
-                     .offset = record.id,
-                     .wr_id = 1});
+  uint32_t none = 0;
+  if (!record.orders.compare_exchange_strong(none, 1)) return;
+  if (!is_impairment(record.rule.action)) return fabric.wake_all();
+  count_firing(fabric, record, {}, ++record.matched);
   begin_impairment(fabric, record, nullptr);
 }
 

@@ -40,7 +40,8 @@ void end_impairment(Fabric& fabric, RuleRecord& record);
 // When a time rule fires; kNever until a device has been opened, unless it is due at once.
 Time due_time(const Fabric& fabric, const RuleRecord& record);
 
-// Begins and ends what is due, whoever calls it, and says when to call again.
+// Starts the time rules and ends the impairments that are due, whoever calls it, and says when
+// to call again.
 Time tend_impairments(Fabric& fabric);
 
 }  // namespace sv::sim

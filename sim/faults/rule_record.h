@@ -32,6 +32,10 @@ struct RuleRecord {
   std::atomic<uint64_t> matched;
   std::atomic<uint64_t> fired;
 
+  // Counts the orders that every process is to carry out on its own objects.
+  std::atomic<uint32_t> orders;
+  std::atomic<uint8_t> ordered_device;  // of the party that fired it, unless time did
+
   // What it has cut, while `ends_at` is not 0.
   std::atomic<Time> ends_at;
   std::atomic<uint32_t> silenced_process;  // the order of the one that fired a host_down

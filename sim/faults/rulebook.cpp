@@ -7,6 +7,7 @@
 
 #include "sim/config/names.h"
 #include "sim/faults/impairments.h"
+#include "sim/log/event_log.h"
 #include "sim/os/error.h"
 #include "sim/os/system.h"
 
@@ -136,8 +137,17 @@ std::string why_never_fired(const RuleStatus& status) {
   if (status.furthest != Condition::on) {
     return concat("no ", event, " matched its \"", failed_key(status), "\"");
   }
-  if (status.rule.on == Point::time) return "the run ended before its time";
+  if (status.rule.on == Point::time) return "its time never came, or found nothing to act on";
   return concat("the device saw no ", event, " at all");
+}
+
+void count_firing(Fabric& fabric, RuleRecord& record, Subject subject, uint64_t match_number) {
+  ++record.fired;
+  log_event(fabric, {.kind = EventKind::fault,
+                     .code = static_cast<uint8_t>(record.rule.action),
+                     .subject = subject,
+                     .offset = record.id,
+                     .wr_id = match_number});
 }
 
 std::string label_of(const Rule& rule) {

@@ -177,6 +177,7 @@ struct Cqe {
   Opcode opcode;   // of the WR, or of the message received
   uint8_t service_level : 4;
   bool has_grh : 1;
+  bool follows_loss : 1;  // an overrun lost the CQEs of the WRs before this one
   uint64_t timestamp;
 
   bool failed() const { return status != IBV_WC_SUCCESS; }

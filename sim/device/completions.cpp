@@ -1,0 +1,94 @@
+#include "sim/device/completions.h"
+
+#include "sim/device/qp_errors.h"
+#include "sim/fabric/directory.h"
+#include "sim/fabric/events.h"
+#include "sim/log/event_log.h"
+#include "sim/log/notes.h"
+#include "sim/os/sanitizer.h"
+#include "sim/os/text.h"
+
+namespace sv::sim {
+
+bool CqWriter::publish(const hw::Cqe& cqe, bool solicited) {
+  hw::Cqe& written = entry().cqe;
+  written = cqe;
+  written.member = binding_.member;
+  written.generation = binding_.generation.load(std::memory_order_relaxed);
+  if (binding_.lost_cqe.load(std::memory_order_relaxed)) [[unlikely]] {
+    written.follows_loss = binding_.lost_cqe.exchange(false);
+  }
+  if (cq_.wants_timestamps) written.timestamp = fabric_.now().count();
+  os::happens_before(&cq_);
+  if (!ring_.publish(position_, writer_)) return false;
+  if (cq_.arming != Arming::none) notify(fabric_, owner_, cq_, solicited);
+  // The reader has left that slot alone since the last lap; the next one it may be watching.
+  ring_.prefetch(position_ + 2);
+  return true;
+}
+
+CqWriter::Room CqWriter::find_no_room() {
+  if (cq_.overrun) return Room::overrun;
+  if (cq_.ring.load() != ring_ref_) return Room::moving;
+  if (!cq_.ignores_overrun) {
+    overrun_cq(fabric_, owner_, binding_.cq,
+               {concat("it holds ", cq_.capacity, " completions, and all were still unpolled")});
+  }
+  if (cq_.overrun) return Room::overrun;
+  binding_.lost_cqe = true;
+  return Room::lost;
+}
+
+void notify(Fabric& fabric, ProcessId owner, CqContext& cq, bool solicited) {
+  const Arming arming = cq.arming;
+  if (arming == Arming::none || (arming == Arming::solicited && !solicited)) return;
+  if (const uint32_t batch = cq.moderation_count; batch > 1) {
+    const uint32_t withheld = ++cq.withheld;
+    if (withheld == 1) fabric.wake(owner);  // to time the moderation period
+    if (withheld < batch) return;
+  }
+  fire(fabric, owner, cq);
+}
+
+void fire(Fabric& fabric, ProcessId owner, CqContext& cq) {
+  cq.withheld = 0;
+  if (cq.arming.exchange(Arming::none) == Arming::none) return;
+  log_event(
+      fabric,
+      {.kind = EventKind::cq_event, .subject = {fabric.process(owner).order}, .count = cq.ordinal});
+  ++cq.raised;
+  raise_event(fabric, owner, cq.completion_events, 0);
+}
+
+void request_terminal(Fabric& fabric, CqBinding& binding) {
+  CqContext& cq = fabric.at(binding.cq);
+  const uint32_t bit = binding.member % CqContext::kAttentionBits;
+  binding.terminal_due = true;
+  cq.attention_bits[bit / 64] |= uint64_t{1} << bit % 64;
+  cq.attention |= uint64_t{1} << bit / 64;
+}
+
+void overrun_cq(Fabric& fabric, ProcessId owner, Ref<CqContext> cq, const Reason& reason) {
+  CqContext& context = fabric.at(cq);
+  const bool survives = fabric.behaviour(context.device).survive_cq_overrun;
+  if (!survives && context.overrun.exchange(true)) return;
+  note(fabric, {.owner = owner, .injected = reason.injected},
+       concat("CQ ", context.ordinal, " overran (CQ_ERR): ", reason.text));
+  log_event(fabric, {.kind = EventKind::async_event,
+                     .code = IBV_EVENT_CQ_ERR,
+                     .subject = {fabric.process(owner).order},
+                     .count = context.ordinal});
+  ++context.raised;
+  raise_event(fabric, owner, context.async_events, IBV_EVENT_CQ_ERR);
+  if (survives) return;
+  const auto fail = [&](ProcessId, QpContext& qp) {
+    if (qp.send_completions.cq != cq && qp.receive_completions.cq != cq) return;
+    fail_with_event(
+        fabric, owner, qp, IBV_EVENT_QP_FATAL,
+        {.text = concat("its CQ ", context.ordinal, " overran"), .injected = reason.injected});
+  };
+  for_each_qp(fabric, fail, owner);
+  fire(fabric, owner, context);
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,82 @@
+// The device's side of a CQ: writing CQEs, firing an armed CQ, overrun.
+#pragma once
+
+#include "sim/fabric/contexts.h"
+#include "sim/fabric/slot_ring.h"
+#include "sim/memory/keys.h"
+
+namespace sv::sim {
+
+// A small SEND rides here, and the poll copies it to the receive's buffer.
+struct CqEntry {
+  static constexpr size_t kPayloadBytes = 64;
+
+  hw::Cqe cqe;
+  uint64_t payload_address : 56;
+  uint64_t payload_length : 8;
+  std::array<std::byte, kPayloadBytes> payload;
+};
+
+using CqRing = SlotRing<CqEntry>;
+
+// Writes one CQE, in two steps so that the writer can think again once it has its place.
+class CqWriter {
+ public:
+  enum class Room : uint8_t {
+    found,
+    lost,     // the CQ is full and lives on without this CQE
+    overrun,  // the CQ is dead, and its QPs have been failed
+    moving,   // it is being resized: try again
+  };
+
+  CqWriter(Fabric& fabric, ProcessId writer, ProcessId owner, CqBinding& binding)
+      : fabric_(fabric),
+        writer_(writer),
+        owner_(owner),
+        binding_(binding),
+        cq_(fabric.at(binding.cq)),
+        ring_ref_(cq_.ring),
+        ring_(fabric, ring_ref_) {}
+
+  // Overrun is counted in work completions, so that coalescing hides no undersized CQ.
+  Room claim(uint32_t completions = 1) {
+    if (cq_.overrun || (completions > 1 && !ring_.take_room(completions - 1)))
+      return find_no_room();
+    const auto position = ring_.claim(writer_);
+    if (!position) [[unlikely]]
+      return find_no_room();
+    position_ = *position;
+    return Room::found;
+  }
+
+  uint32_t position() const { return position_; }
+  CqEntry& entry() const { return ring_[position_]; }
+  void cancel() const { ring_.cancel(position_); }
+
+  // Fills in the member, the generation and the time. False if the poller had given up on us.
+  bool publish(const hw::Cqe& cqe, bool solicited);
+
+ private:
+  Room find_no_room();
+
+  Fabric& fabric_;
+  const ProcessId writer_;
+  const ProcessId owner_;
+  CqBinding& binding_;
+  CqContext& cq_;
+  const Ref<RingHeader> ring_ref_;
+  const CqRing ring_;
+  uint32_t position_ = 0;
+};
+
+// For a completion just added. Moderation may put the event off.
+void notify(Fabric& fabric, ProcessId owner, CqContext& cq, bool solicited);
+// Raises the event now, if the CQ is armed.
+void fire(Fabric& fabric, ProcessId owner, CqContext& cq);
+
+// Has the owner's next poll fetch the queue's terminal CQE.
+void request_terminal(Fabric& fabric, CqBinding& binding);
+
+void overrun_cq(Fabric& fabric, ProcessId owner, Ref<CqContext> cq, const Reason& reason);
+
+}  // namespace sv::sim

@@ -1,0 +1,82 @@
+#include "sim/device/qp_errors.h"
+
+#include "sim/config/names.h"
+#include "sim/device/completions.h"
+#include "sim/fabric/events.h"
+#include "sim/log/event_log.h"
+#include "sim/log/notes.h"
+#include "sim/os/text.h"
+#include "sim/process/visit.h"
+
+namespace sv::sim {
+
+bool enter_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
+  uint8_t state = qp.state;
+  // A state changes a few times at most, unless someone is scribbling.
+  for (int tries = 0; tries < 64 && state != IBV_QPS_ERR && state != IBV_QPS_RESET; ++tries) {
+    if (!qp.state.compare_exchange_strong(state, IBV_QPS_ERR)) continue;
+    log_event(fabric, owner, qp, {.kind = EventKind::state, .code = IBV_QPS_ERR});
+    return true;
+  }
+  return false;
+}
+
+void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
+  request_flush(fabric, owner, qp);
+  if (qp.receives && fabric.at(qp.receives).shared &&
+      fabric.behaviour(qp.port.device).last_wqe_event) {
+    raise_qp_event(fabric, owner, qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+  }
+}
+
+void request_flush(Fabric& fabric, ProcessId owner, QpContext& qp) {
+  for (CqBinding* binding : {&qp.send_completions, &qp.receive_completions}) {
+    if (binding->cq) request_terminal(fabric, *binding);
+  }
+  if (qp.send_completions.cq && qp.requester.posted != qp.requester.covered) {
+    notify(fabric, owner, fabric.at(qp.send_completions.cq),
+           fabric.behaviour(qp.port.device).send_error_is_solicited);
+  }
+  if (!qp.receive_completions.cq) return;
+  const ReceiveQueueContext& receives = fabric.at(qp.receives);
+  if (qp.responder.held.stage != HeldReceive::Stage::none ||
+      (!receives.shared && receives.posted != receives.taken)) {
+    notify(fabric, owner, fabric.at(qp.receive_completions.cq), true);
+  }
+}
+
+bool fail_with_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type event,
+                     const Reason& reason) {
+  if (!enter_error(fabric, owner, qp)) return false;
+  explain(fabric, owner, qp, NoteKind::failure, name_in(kEventNames, event), reason);
+  raise_qp_event(fabric, owner, qp, event);
+  announce_error(fabric, owner, qp);
+  return true;
+}
+
+void fail_own_qps(Process& process, uint32_t device) {
+  Fabric& fabric = process.fabric();
+  const Visit visit(process, process.id());
+  const auto fail = [&](ProcessId owner, QpContext& qp) {
+    if (qp.port.device != device || !enter_error(fabric, owner, qp)) return;
+    explain(fabric, owner, qp, NoteKind::failure, "the move to ERR",
+            {.text = "its device has failed (DEVICE_FATAL)", .injected = true});
+    announce_error(fabric, owner, qp);
+  };
+  if (visit) for_each_qp(fabric, fail, process.id());
+}
+
+void explain(Fabric& fabric, ProcessId owner, const QpContext& qp, NoteKind kind,
+             std::string_view what, const Reason& reason, Frame site) {
+  note(fabric,
+       {.kind = kind,
+        .owner = owner,
+        .qp = qp.ordinal,
+        .injected = reason.injected,
+        .site = site,
+        .related = reason.related},
+       concat(what, " on QP ", qp.ordinal, " (", name_in(kQpTypeNames, qp.type),
+              "): ", reason.text));
+}
+
+}  // namespace sv::sim

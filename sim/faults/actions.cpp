@@ -1,0 +1,143 @@
+#include "sim/faults/actions.h"
+
+#include <set>
+
+#include "sim/device/completions.h"
+#include "sim/device/qp_errors.h"
+#include "sim/fabric/events.h"
+#include "sim/faults/rulebook.h"
+#include "sim/os/text.h"
+#include "sim/process/visit.h"
+
+namespace sv::sim {
+namespace {
+
+bool is_port_event(ibv_event_type event) {
+  return event == IBV_EVENT_CLIENT_REREGISTER || event == IBV_EVENT_GID_CHANGE ||
+         (event >= IBV_EVENT_DEVICE_FATAL && event <= IBV_EVENT_SM_CHANGE);
+}
+
+// Acts on QPs one at a time, and on a CQ or SRQ that they share only once.
+class QpAction {
+ public:
+  QpAction(Fabric& fabric, const Rule& rule, ProcessId owner, Queue queue)
+      : fabric_(fabric), rule_(rule), owner_(owner), queue_(rule.match.queue.value_or(queue)) {}
+
+  // False if there was nothing to act on.
+  bool apply(QpContext& qp) {
+    const Reason reason{.text = concat("injected by ", label_of(rule_)), .injected = true};
+    const ibv_event_type event = rule_.action == Action::qp_error     ? IBV_EVENT_QP_FATAL
+                                 : rule_.action == Action::cq_overrun ? IBV_EVENT_CQ_ERR
+                                                                      : rule_.event;
+    switch (event) {
+      case IBV_EVENT_QP_FATAL:
+      case IBV_EVENT_QP_REQ_ERR:
+      case IBV_EVENT_QP_ACCESS_ERR:
+        return fail_with_event(fabric_, owner_, qp, event, reason);
+      case IBV_EVENT_CQ_ERR:
+        return overrun(qp, reason);
+      case IBV_EVENT_SRQ_ERR:
+      case IBV_EVENT_SRQ_LIMIT_REACHED:
+        return act_on_srq(qp, event, reason);
+      default:
+        raise_qp_event(fabric_, owner_, qp, event);
+        return true;
+    }
+  }
+
+ private:
+  bool overrun(const QpContext& qp, const Reason& reason) {
+    const Ref<CqContext> cq =
+        (queue_ == Queue::send ? qp.send_completions : qp.receive_completions).cq;
+    if (cq && done_.insert(cq.offset()).second) overrun_cq(fabric_, owner_, cq, reason);
+    return static_cast<bool>(cq);
+  }
+
+  bool act_on_srq(QpContext& qp, ibv_event_type event, const Reason& reason) {
+    if (!qp.receives || !fabric_.at(qp.receives).shared) return false;
+    if (done_.insert(qp.receives.offset()).second) {
+      ReceiveQueueContext& srq = fabric_.at(qp.receives);
+      srq.limit = 0;
+      ++srq.raised;
+      raise_event(fabric_, owner_, srq.async_events, event);
+    }
+    if (event == IBV_EVENT_SRQ_ERR)
+      fail_with_event(fabric_, owner_, qp, IBV_EVENT_QP_FATAL, reason);
+    return true;
+  }
+
+  Fabric& fabric_;
+  const Rule& rule_;
+  const ProcessId owner_;
+  const Queue queue_;
+  std::set<uint64_t> done_;
+};
+
+bool act_on_own_qps(Process& process, const Rule& rule, std::optional<uint32_t> device) {
+  Fabric& fabric = process.fabric();
+  const Visit visit(process, process.id());
+  QpAction action(fabric, rule, process.id(), Queue::send);
+  bool acted = false;
+  const auto apply = [&](ProcessId owner, QpContext& qp) {
+    const auto& types = rule.match.qp_types;
+    if (device.value_or(qp.port.device) == qp.port.device &&
+        picks(rule.match.party, identity_of(fabric, owner, qp)) &&
+        (types.none() || types[qp.type % types.size()])) {
+      acted = action.apply(qp) || acted;
+    }
+  };
+  if (visit) for_each_qp(fabric, apply, process.id());
+  return acted;
+}
+
+bool raise_on_own_ports(Process& process, const Rule& rule) {
+  Fabric& fabric = process.fabric();
+  bool acted = false;
+  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
+    const PortId port{static_cast<uint8_t>(device), static_cast<uint8_t>(std::max(rule.port, 1U))};
+    if (!picks(rule.match.party, identity_of(fabric, process.id(), port))) continue;
+    raise_port_event(fabric, port, rule.event, process.id());
+    acted = true;
+  }
+  return acted;
+}
+
+}  // namespace
+
+void perform(Process& process, const ArmedRule& rule, const FaultTarget& target) {
+  Fabric& fabric = process.fabric();
+  if (is_impairment(rule.action)) {
+    begin_impairment(fabric, *rule.record, &target.party);
+    if (rule.action == Action::device_fatal) fail_own_qps(process, target.party.port.device);
+  } else if (rule.action == Action::cm_event || rule.action == Action::disconnect) {
+    rule.record->ordered_device = target.party.port.device;
+    ++rule.record->orders;
+    fabric.wake_all();
+  } else if (rule.action == Action::async_event && is_port_event(rule.event)) {
+    PortId port = target.party.port;
+    if (rule.port != 0) port.number = static_cast<uint8_t>(rule.port);
+    raise_port_event(fabric, port, rule.event);
+  } else if (target.qp != nullptr) {
+    QpAction(fabric, rule, target.owner, target.queue).apply(*target.qp);
+  } else {
+    act_on_own_qps(process, rule, target.party.port.device);
+  }
+}
+
+void obey_order(Process& process, RuleRecord& record, const Process::CmOrder* cm) {
+  const Rule rule = record.rule;
+  if (is_impairment(rule.action)) return;
+  bool acted = false;
+  if (rule.action == Action::cm_event || rule.action == Action::disconnect) {
+    acted = cm != nullptr && (*cm)(rule, record.ordered_device);
+  } else if (rule.action == Action::async_event && is_port_event(rule.event)) {
+    acted = raise_on_own_ports(process, rule);
+  } else {
+    acted = act_on_own_qps(process, rule, std::nullopt);
+  }
+  if (acted && rule.on == Point::time) {
+    count_firing(process.fabric(), record, {process.record().order}, ++record.matched);
+  }
+}
+
+}  // namespace sv::sim

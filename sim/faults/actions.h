@@ -1,0 +1,23 @@
+// The actions that can be done at any point. Each injects a cause; the device derives the rest.
+#pragma once
+
+#include "sim/faults/impairments.h"
+#include "sim/process/process.h"
+
+namespace sv::sim {
+
+inline bool is_general(Action action) { return action >= Action::qp_error; }
+
+struct FaultTarget {
+  Identity party;
+  ProcessId owner;
+  QpContext* qp = nullptr;  // another process's only during a visit; null for all of our own
+  Queue queue = Queue::send;
+};
+
+void perform(Process& process, const ArmedRule& rule, const FaultTarget& target);
+
+// This process's part of what a rule has ordered all to do.
+void obey_order(Process& process, RuleRecord& record, const Process::CmOrder* cm);
+
+}  // namespace sv::sim

@@ -1,0 +1,180 @@
+#include "sim/faults/fault_point.h"
+
+#include "sim/fabric/virtual_time.h"
+#include "sim/faults/actions.h"
+#include "sim/faults/rulebook.h"
+#include "sim/log/sites.h"
+#include "sim/log/stack.h"
+#include "sim/os/error.h"
+#include "sim/os/hash.h"
+#include "sim/process/process.h"
+
+namespace sv::sim {
+namespace {
+
+template <size_t Size>
+bool allows(const std::bitset<Size>& set, size_t value) {
+  return set.none() || (value < Size && set[value]);
+}
+
+uint32_t sort_of(const Occasion& occasion) {
+  return occasion.kind | (occasion.opcode ? static_cast<uint32_t>(*occasion.opcode) + 1 : 0) << 8 |
+         (occasion.signaled ? static_cast<uint32_t>(*occasion.signaled) + 1 : 0) << 16;
+}
+
+void note_progress(const ArmedRule& rule, Condition reached) {
+  if (rule.record->furthest.load(std::memory_order_relaxed) < reached)
+    rule.record->furthest = reached;
+}
+
+bool has_caller(Point point) { return point == Point::call || point == Point::wr; }
+
+}  // namespace
+
+Condition FaultPoint::first_mismatch(const Match& match, const Occasion& occasion) const {
+  if (const Condition failed = sim::first_mismatch(match.party, party_);
+      failed != Condition::qp_type) {
+    return failed;
+  }
+  if (!allows(match.qp_types, party_.qp_type)) return Condition::qp_type;
+  if ((point_ == Point::call && !allows(match.verbs, occasion.kind)) ||
+      (point_ == Point::packet && !allows(match.packet_kinds, occasion.kind)) ||
+      (point_ == Point::cm && !allows(match.cm_messages, occasion.kind)) ||
+      (point_ == Point::cqe && match.queue && *match.queue != static_cast<Queue>(occasion.kind))) {
+    return Condition::kind;
+  }
+  if (!allows(match.opcodes, occasion.opcode ? static_cast<size_t>(*occasion.opcode) : SIZE_MAX)) {
+    return Condition::opcode;
+  }
+  if (match.signaled && match.signaled != occasion.signaled) return Condition::signaled;
+  return match.site.empty() ? Condition::wr_id_or_length : Condition::site;
+}
+
+const FaultPoint::Candidates& FaultPoint::candidates_for(const Occasion& occasion) {
+  const uint32_t version = process_.fabric().header().rules_version;
+  if (std::exchange(version_, version) != version) candidates_.clear();
+  const uint32_t sort = sort_of(occasion);
+  for (const Candidates& known : candidates_) {
+    if (known.sort == sort) return known;
+  }
+  Candidates found{.sort = sort};
+  for (const Firing& rule : process_.rules().at(point_)) {
+    const Match& match = rule->match;
+    if (match.direction != direction_) continue;
+    const Condition reached = first_mismatch(match, occasion);
+    note_progress(*rule, reached);
+    if (reached < Condition::site) continue;
+    found.rules.push_back(rule);
+    found.least_length = std::min(found.least_length, match.min_length);
+    found.most_length = std::max(found.most_length, match.max_length);
+    found.least_wr_id = std::min(found.least_wr_id, match.wr_id.value_or(0));
+    found.most_wr_id = std::max(found.most_wr_id, match.wr_id.value_or(UINT64_MAX));
+  }
+  return candidates_.emplace_back(std::move(found));
+}
+
+Firing FaultPoint::decide(const Occasion& occasion, std::span<std::atomic<uint64_t>> shared) {
+  Fabric& fabric = process_.fabric();
+  if (fabric.records(Recording::sites) && direction_ == Direction::out && point_ != Point::packet &&
+      point_ != Point::cqe) {
+    const bool by_opcode = point_ == Point::wr || point_ == Point::recv;
+    record_site(fabric,
+                {.point = static_cast<uint8_t>(point_),
+                 .what = by_opcode ? static_cast<uint8_t>(occasion.opcode.value_or(hw::Opcode{}))
+                                   : occasion.kind,
+                 .qp_type = party_.qp_type,
+                 .subject = {party_.process, party_.qp},
+                 .program = party_.program,
+                 .frame = has_caller(point_) ? calling_site(fabric) : Frame{}});
+  }
+  const Candidates& candidates = candidates_for(occasion);
+  const uint64_t wr_id = occasion.wr_id.value_or(0);
+  if (occasion.length < candidates.least_length || occasion.length > candidates.most_length ||
+      wr_id < candidates.least_wr_id || wr_id > candidates.most_wr_id) {
+    return nullptr;
+  }
+  Firing winner;
+  std::string site;
+  for (const Firing& rule : candidates.rules) {
+    const Match& match = rule->match;
+    if (!match.site.empty()) {
+      if (site.empty()) site = site_name(fabric, calling_site(fabric));
+      if (site != match.site.view()) continue;
+      note_progress(*rule, Condition::wr_id_or_length);
+    }
+    if ((match.wr_id && match.wr_id != occasion.wr_id) || occasion.length < match.min_length ||
+        occasion.length > match.max_length) {
+      continue;
+    }
+    note_progress(*rule, Condition::selector);
+    if (selects(*rule, winner == nullptr, shared)) winner = rule;
+  }
+  return winner;
+}
+
+// Finds where the rule's counts are kept.
+bool FaultPoint::selects(const ArmedRule& rule, bool may_fire,
+                         std::span<std::atomic<uint64_t>> shared) {
+  const uint64_t matched_before = rule.record->matched++;
+  if (rule.selector.per_run) {
+    Tally whole_run{matched_before, rule.record->fired};
+    return selects(rule, may_fire, whole_run);
+  }
+  if (point_ == Point::call || point_ == Point::cm) {
+    return process_.rules().with_tally(
+        rule.id, [&](Tally& tally) { return selects(rule, may_fire, tally); });
+  }
+  // Two words a rule: its id above its matches, then its firings.
+  constexpr int kIdShift = 40;
+  for (size_t word = 0; word + 1 < shared.size(); word += 2) {
+    if (shared[word] != 0 && shared[word] >> kIdShift != rule.id) continue;
+    Tally tally{shared[word] & ((uint64_t{1} << kIdShift) - 1), shared[word + 1]};
+    const bool fires = selects(rule, may_fire, tally);
+    shared[word] = uint64_t{rule.id} << kIdShift | tally.matched;
+    shared[word + 1] = tally.fired;
+    return fires;
+  }
+  return selects(rule, may_fire, tallies_[rule.id]);
+}
+
+bool FaultPoint::selects(const ArmedRule& rule, bool may_fire, Tally& tally) const {
+  const Selector& selector = rule.selector;
+  const uint64_t number = ++tally.matched;
+  if (!may_fire || number <= selector.after || tally.fired >= selector.times) return false;
+  const uint64_t counted = number - selector.after;
+  if (selector.nth != 0 && counted != selector.nth) return false;
+  if (selector.every > 1 && counted % selector.every != 0) return false;
+  // Nothing here depends on timing, so each stream meets the same decisions in every run.
+  Fabric& fabric = process_.fabric();
+  const uint64_t stream = selector.per_run ? 0 : mix(party_.qp, stream_);
+  if (fraction(mix(fabric.config().seed, rule.id, stream, number)) >= selector.probability) {
+    return false;
+  }
+  ++tally.fired;
+  count_firing(fabric, *rule.record, {party_.process, party_.qp}, number);
+  return true;
+}
+
+int obey_at_call(Process& process, const ArmedRule& rule, const Identity& party, QpContext* qp) {
+  if (rule.action == Action::set_errno) return rule.error_number;
+  if (rule.action != Action::delay) {
+    perform(process, rule, {party, process.id(), qp});
+  } else if (process.fabric().config().virtual_clock) {
+    advance_time(process.fabric(), rule.duration.value_or(Duration{}));
+  } else {
+    os::sleep_for(rule.duration.value_or(Duration{}));
+  }
+  return 0;
+}
+
+void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp) {
+  if (!process.rules().watches(verb)) return;
+  const Firing rule =
+      FaultPoint(process, Point::call, party).decide({.kind = static_cast<uint8_t>(verb)});
+  if (!rule) return;
+  if (const int number = obey_at_call(process, *rule, party, qp)) {
+    throw Error(number, concat("injected by ", label_of(*rule)), true);
+  }
+}
+
+}  // namespace sv::sim

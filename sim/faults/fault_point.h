@@ -1,0 +1,71 @@
+// A place at which rules can fire, for one party.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "sim/faults/impairments.h"
+#include "sim/faults/rule_set.h"
+
+namespace sv::sim {
+
+class Process;
+
+// What is passing the point.
+struct Occasion {
+  uint8_t kind = 0;  // a Verb, PacketKind, CmMessage or Queue, by the point
+  std::optional<hw::Opcode> opcode;
+  std::optional<bool> signaled;
+  std::optional<uint64_t> wr_id;
+  uint64_t length = 0;
+};
+
+// Not thread-safe. It sorts the rules once for each sort of occasion, so those that cannot match
+// cost nothing; making one for a single use is fine off the data path.
+class FaultPoint {
+ public:
+  // `stream` tells apart points whose decisions would otherwise run alike.
+  FaultPoint(Process& process, Point point, const Identity& party,
+             Direction direction = Direction::out, uint32_t stream = 0)
+      : process_(process), point_(point), party_(party), direction_(direction), stream_(stream) {}
+
+  // The rule that fires, if any. Ask RuleSet::watches() first. An action from qp_error on is then
+  // for perform() in actions.h. `shared` holds the counts where several processes pass the point.
+  Firing decide(const Occasion& occasion, std::span<std::atomic<uint64_t>> shared = {});
+
+  const Identity& party() const { return party_; }
+
+ private:
+  struct Candidates {
+    uint32_t sort;
+    std::vector<Firing> rules;
+    // Hulls of what the rules ask for, so that one comparison turns most occasions away.
+    uint64_t least_length = UINT64_MAX;
+    uint64_t most_length = 0;
+    uint64_t least_wr_id = UINT64_MAX;
+    uint64_t most_wr_id = 0;
+  };
+
+  const Candidates& candidates_for(const Occasion& occasion);
+  Condition first_mismatch(const Match& match, const Occasion& occasion) const;
+  bool selects(const ArmedRule& rule, bool may_fire, std::span<std::atomic<uint64_t>> shared);
+  bool selects(const ArmedRule& rule, bool may_fire, Tally& tally) const;
+
+  Process& process_;
+  const Point point_;
+  const Identity party_;
+  const Direction direction_;
+  const uint32_t stream_;
+  uint32_t version_ = 0;
+  std::vector<Candidates> candidates_;
+  std::map<uint32_t, Tally> tallies_;
+};
+
+// Asks the `call` point of a verb that is off the data path, and does what fires: sleeps for a
+// delay, performs a device action, throws sim::Error for an errno.
+void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp = nullptr);
+
+// The same for a firing already decided; it gives the errno, or 0.
+int obey_at_call(Process& process, const ArmedRule& rule, const Identity& party, QpContext* qp);
+
+}  // namespace sv::sim

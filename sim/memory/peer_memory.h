@@ -1,0 +1,65 @@
+// Moves bytes to and from the process being visited.
+//
+// The first choice is process_vm_writev and _readv. Where those are refused, or the peer is in
+// another PID namespace, a descriptor of its /proc/PID/mem does it: opened here, or else opened by
+// the peer and passed over a socket.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "sim/fabric/fabric.h"
+#include "sim/memory/pieces.h"
+#include "sim/os/system.h"
+
+namespace sv::sim {
+
+class Visit;
+
+enum class Copied : uint8_t {
+  all,
+  local_fault,   // our own memory is not mapped
+  remote_fault,  // the host's is not
+  not_now,       // the visit was revoked, the host has died, or its descriptor has yet to come
+};
+
+class PeerMemory {
+ public:
+  enum class Way : uint8_t { to_host, from_host };
+
+  PeerMemory(Fabric& fabric, ProcessId self);
+
+  // The lists have one total length. The last byte is the last to land. Within one process it is
+  // a plain memcpy unless `careful`.
+  Copied copy(const Visit& visit, Way way, PieceList local, PieceList remote, bool careful);
+
+  // For the service thread.
+  void answer_requests();
+  void forget_dead();
+
+ private:
+  struct MemoryFile {
+    ~MemoryFile();
+    bool is_intact() const;
+
+    os::Descriptor file;
+    uint64_t inode = 0;
+  };
+
+  std::optional<Copied> copy_directly(const Visit& visit, Way way, PieceList local,
+                                      PieceList remote);
+  Copied copy_by_file(const Visit& visit, Way way, PieceList local, PieceList remote);
+  std::shared_ptr<MemoryFile> file_of(ProcessId host);
+  os::Descriptor ask_for_file(ProcessId host);
+
+  Fabric& fabric_;
+  const ProcessId self_;
+  const bool file_only_;
+  std::array<std::atomic<ProcessId>, kMaxProcesses> refused_{};  // by slot
+  std::mutex mutex_;
+  std::map<uint32_t, std::shared_ptr<MemoryFile>> files_;  // by process id
+  std::map<uint32_t, os::Descriptor> open_requests_;
+};
+
+}  // namespace sv::sim

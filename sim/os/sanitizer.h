@@ -1,0 +1,22 @@
+// Tells a program built with ThreadSanitizer of the ordering that our rings give, which it cannot
+// see: it would take a completed copy and the reading of its bytes for a race.
+#pragma once
+
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
+[[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
+}
+
+namespace sv::sim::os {
+
+inline void happens_before(void* token) {
+  if (__tsan_release != nullptr) [[unlikely]]
+    __tsan_release(token);
+}
+
+inline void happens_after(void* token) {
+  if (__tsan_acquire != nullptr) [[unlikely]]
+    __tsan_acquire(token);
+}
+
+}  // namespace sv::sim::os

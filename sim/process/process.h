@@ -1,0 +1,103 @@
+// This process's place on the fabric, and the one sleeping thread that serves it.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "sim/faults/rule_set.h"
+#include "sim/memory/key_table.h"
+#include "sim/memory/peer_memory.h"
+#include "sim/process/arena.h"
+#include "sim/process/doorbells.h"
+#include "sim/process/numbers.h"
+#include "sim/process/timers.h"
+
+namespace sv::sim {
+
+// The fabric that the environment names, mapped once and for good. Throws sim::Error.
+Fabric& own_fabric();
+
+class Process {
+ public:
+  static constexpr Duration kTick = std::chrono::milliseconds(100);
+
+  // Joins the fabric unless already on it; the process leaves when the last pointer goes. After a
+  // fork the child gets one of its own. Throws sim::Error.
+  static std::shared_ptr<Process> current();
+
+  // In a forked child, of the parent's: touch nothing that belongs to it, its locks included.
+  bool is_inherited() const { return inherited_; }
+
+  Fabric& fabric() const { return fabric_; }
+  ProcessId id() const { return id_; }
+  ProcessRecord& record() const { return fabric_.process(id_); }
+  Arena& arena() { return arena_; }
+  Timers& timers() { return timers_; }
+  Doorbells& doorbells() { return doorbells_; }
+  Numbers& numbers() { return numbers_; }
+  KeyTable& keys() { return keys_; }
+  PeerMemory& peers() { return peers_; }
+  RuleSet& rules() { return rules_; }
+
+  // The service thread calls `hook` each time Fabric::wake() names this process, and at least
+  // every kTick of real time, for as long as the result is kept. A call that has begun may outlast
+  // the result, so a hook holds its object by a weak pointer. Whoever writes to a peer's mailbox
+  // wakes it; a peer's death is seen by the next tick.
+  using Hook = std::function<void()>;
+  [[nodiscard]] std::shared_ptr<Hook> add_hook(Hook hook);
+
+  // Likewise for each firing, anywhere on the fabric, of a rule that does `cm_event` or, at a
+  // time, `disconnect`. `device` is the one that it fired on; for a time rule, go by its match.
+  // It says whether it found anything to act on.
+  using CmOrder = std::function<bool(const Rule& rule, uint32_t device)>;
+  [[nodiscard]] std::shared_ptr<CmOrder> take_cm_orders(CmOrder handler);
+
+  // Waits until each Visit to this process that has begun is over, or can do no more harm.
+  // False if a stopped visitor is left inside. Never call it while visiting.
+  bool quiesce();
+
+  // For a thread that polls or is about to wait: does what has been put off or has come due.
+  bool has_work() const { return doorbells_.pending() || timers_.next() != kNever; }
+  void drive();
+
+  // More processes than processors: one that spins should give way.
+  bool is_crowded() const { return crowded_.load(std::memory_order_relaxed); }
+
+ private:
+  Process(Fabric& fabric, ProcessId id);
+  static std::shared_ptr<Process> start();
+  static void live(std::promise<Process*> started);
+  static void end(Process* process);
+  void serve();
+  void attend();
+  void tidy();
+
+  Fabric& fabric_;
+  const ProcessId id_;
+  bool inherited_ = false;
+  std::atomic<bool> crowded_ = false;
+  Arena arena_;
+  Timers timers_;
+  Doorbells doorbells_;
+  Numbers numbers_;
+  KeyTable keys_;
+  PeerMemory peers_;
+  RuleSet rules_;
+
+  std::mutex hooks_mutex_;
+  std::vector<std::weak_ptr<Hook>> hooks_;
+  std::weak_ptr<CmOrder> cm_orders_;
+
+  // The service thread's own.
+  std::map<uint32_t, uint32_t> orders_done_;  // by rule id
+  std::bitset<kMaxDevices> failed_devices_;
+  Time rules_due_ = kNever;
+
+  std::thread thread_;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace sv::sim

@@ -1,0 +1,12 @@
+// Taking and leaving a slot of the process table. Both are done by the thread that is to stand
+// for the process: the kernel marks the slot when that thread ends, which exec also brings about.
+#pragma once
+
+#include "sim/fabric/fabric.h"
+
+namespace sv::sim {
+
+ProcessId move_in(Fabric& fabric);
+void move_out(Fabric& fabric, ProcessId id);
+
+}  // namespace sv::sim

@@ -1,0 +1,102 @@
+#include "sim/process/visit.h"
+
+#include <algorithm>
+
+#include "sim/os/system.h"
+#include "sim/os/text.h"
+
+namespace sv::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kSpins = 200;
+constexpr Duration kFirstLook = 1ms;
+constexpr Duration kDyingCopy = 100ms;   // a killed thread finishes the pages that it has pinned
+constexpr Duration kUnseenVisitor = 2s;  // frozen, or in a PID namespace that we cannot look into
+
+enum class Running : uint8_t { no, yes, unknown };
+
+ProcessId visitor_in(uint64_t state) { return ProcessId(state & VisitSlot::kVisitorMask); }
+
+// A thread stops only outside system calls, so a stopped one is not in the middle of a copy.
+Running is_running(const Fabric& fabric, ProcessId host, ProcessId visitor, int32_t thread) {
+  const ProcessRecord& record = fabric.process(visitor);
+  if (record.pid_namespace != fabric.process(host).pid_namespace) return Running::unknown;
+  const auto state_of = [&](int32_t task) {
+    const auto stat = os::read_file(concat("/proc/", record.pid, "/task/", task, "/stat"));
+    const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
+    return name_end == std::string::npos ? '\0' : (*stat)[name_end + 2];
+  };
+  // `thread` is the last to have copied from this slot, if any has.
+  char state = state_of(thread);
+  if (state == '\0') state = state_of(record.pid);
+  if (state == '\0') return fabric.is_alive(visitor) ? Running::unknown : Running::no;
+  return std::string_view("TtZX").find(state) == std::string_view::npos ? Running::yes
+                                                                        : Running::no;
+}
+
+void revoke(VisitSlot& slot, uint64_t state) {
+  if (!slot.state.compare_exchange_strong(state, state | VisitSlot::kRevoked)) return;
+  __atomic_store_n(&slot.pieces[0].iov_base, nullptr, __ATOMIC_SEQ_CST);
+}
+
+// True if the visit was revoked and is still there.
+bool see_out(const Fabric& fabric, ProcessId host, VisitSlot& slot, uint64_t state) {
+  const auto has_left = [&] { return (slot.state & ~VisitSlot::kRevoked) != state; };
+  for (int spin = 0; spin < kSpins; ++spin) {
+    if (has_left()) return false;
+    os::relax();
+  }
+  const ProcessId visitor = visitor_in(state);
+  const Time start = os::monotonic_time();
+  while (!has_left()) {
+    const Duration waited = os::monotonic_time() - start;
+    const bool alive = fabric.is_alive(visitor);
+    const auto is_still = [&] {
+      return is_running(fabric, host, visitor, slot.thread) == Running::no ||
+             waited > (alive ? kUnseenVisitor : kDyingCopy);
+    };
+    if ((!alive || waited > kFirstLook) && is_still()) {
+      revoke(slot, state);
+      // It may have been continued, and begun its copy, just before that.
+      if (is_still()) return alive && !has_left();
+    }
+    os::sleep_for(50us);
+  }
+  return false;
+}
+
+}  // namespace
+
+bool see_visitors_out(Fabric& fabric, ProcessId host) {
+  bool revoked = false;
+  for (VisitSlot& slot : fabric.process(host).visits) {
+    const uint64_t state = slot.state;
+    if (!visitor_in(state) || (state & VisitSlot::kRevoked) != 0) continue;
+    revoked = see_out(fabric, host, slot, state) || revoked;
+  }
+  return revoked;
+}
+
+bool evict_dead_visitors(Fabric& fabric, ProcessId host) {
+  bool found = false;
+  for (VisitSlot& slot : fabric.process(host).visits) {
+    const uint64_t state = slot.state & ~VisitSlot::kRevoked;
+    if (!visitor_in(state) || fabric.is_alive(visitor_in(state))) continue;
+    see_out(fabric, host, slot, state);
+    uint64_t revoked = state | VisitSlot::kRevoked;
+    slot.state.compare_exchange_strong(revoked, state & ~VisitSlot::kVisitorMask);
+    found = true;
+  }
+  return found;
+}
+
+bool has_stopped_visitor(const Fabric& fabric, ProcessId host) {
+  return std::ranges::any_of(fabric.process(host).visits, [&](const VisitSlot& slot) {
+    const uint64_t state = slot.state;
+    return (state & VisitSlot::kRevoked) != 0 && fabric.is_alive(visitor_in(state));
+  });
+}
+
+}  // namespace sv::sim
