@@ -29,4 +29,7 @@ void attach_file(int descriptor, std::shared_ptr<DeviceFile> file);
 // Null if the descriptor is not ours.
 std::shared_ptr<DeviceFile> find_file(int descriptor);
 
+// Makes fstat() show an attached descriptor as this character device.
+void show_as_node(int descriptor, dev_t number);
+
 }  // namespace sv::provider

@@ -1,0 +1,49 @@
+// Which paths the fabric's folder serves, and under what name.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/types.h>
+
+#include <climits>
+
+namespace sv::preload {
+
+bool has_fabric();
+
+// Cheap, and false for nearly all paths that are not ours.
+bool may_be_served(const char* path);
+
+// A path as the program gave it, and the file that stands in for it.
+class Target {
+ public:
+  Target(int folder, const char* path);
+
+  const char* path() const { return path_; }  // to be used with the same `folder`
+  bool was_renamed() const { return renamed_; }
+  dev_t node() const;  // 0 unless it is a device node
+  void refresh() const;
+
+ private:
+  const char* path_;
+  const char* inside_ = nullptr;  // the part after the fabric's folder
+  bool renamed_ = false;
+  char buffer_[PATH_MAX];
+};
+
+// Turns the name of a stand-in back into the kernel's.
+void restore_name(char* path);
+
+// Apart, so that only calls on our paths have a Target on their stack.
+template <class Call>
+__attribute__((noinline)) auto with_target(int folder, const char* path, const Call& call) {
+  return call(Target(folder, path));
+}
+
+// Calls `call` with the path that stands in for `path`, or with `path` itself.
+template <class Call>
+auto redirect(int folder, const char* path, const Call& call) {
+  if (!may_be_served(path)) return call(path);
+  return with_target(folder, path, [&](const Target& target) { return call(target.path()); });
+}
+
+}  // namespace sv::preload

@@ -1,0 +1,21 @@
+// What each file of a device holds, in the formats of Linux's sysfs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/fabric/fabric.h"
+
+namespace sv::sim::sysfs {
+
+struct Attribute {
+  std::string name;  // relative to the folder of its device or port
+  std::string text;  // without the final newline
+};
+using Attributes = std::vector<Attribute>;
+
+Attributes device_attributes(const Fabric& fabric, uint32_t device);
+Attributes fixed_port_attributes(const Fabric& fabric, PortId port);
+Attributes live_port_attributes(Fabric& fabric, PortId port);
+
+}  // namespace sv::sim::sysfs
