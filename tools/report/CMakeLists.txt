@@ -1,0 +1,15 @@
+shadowverbs_add_tool(LINK shadowverbs_trace COMMANDS report)
+
+# The page is built into the command.
+set(script_files page/elements.js page/ladder.js page/depths.js page/sections.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/head.html page/style.css
+                                       ${script_files})
+file(READ page/head.html head)
+file(READ page/style.css style)
+set(script "\"use strict\";\n")
+foreach(file IN LISTS script_files)
+  file(READ ${file} part)
+  string(APPEND script "${part}")
+endforeach()
+configure_file(page/page.h.in page.h @ONLY)
+target_include_directories(shadowverbs_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

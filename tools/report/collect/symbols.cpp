@@ -1,0 +1,98 @@
+#include "tools/report/collect/symbols.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <sstream>
+
+#include "sim/log/stack.h"
+#include "sim/os/text.h"
+#include "tools/cli/quote.h"
+
+namespace sv::tools {
+namespace {
+
+std::string output_of(const std::string& command) {
+  std::string output;
+  FILE* const pipe = popen(command.c_str(), "re");
+  if (pipe == nullptr) return output;
+  std::array<char, 4096> block{};
+  while (const size_t size = std::fread(block.data(), 1, block.size(), pipe)) {
+    output.append(block.data(), size);
+  }
+  pclose(pipe);
+  return output;
+}
+
+// `place` is "FILE:LINE", perhaps with " (discriminator N)"; what is unknown is "??" or "?".
+StackFrame described(StackFrame frame, const std::string& function, const std::string& place) {
+  if (function != "??") frame.function = function;
+  const size_t colon = place.rfind(':');
+  if (colon == std::string::npos) return frame;
+  frame.line = std::strtoull(place.c_str() + colon + 1, nullptr, 10);
+  if (frame.line != 0) frame.file = place.substr(0, colon);
+  return frame;
+}
+
+}  // namespace
+
+void Symbols::look_up(std::span<const sim::Frame> frames) {
+  std::map<uint64_t, std::vector<sim::Frame>> by_module;
+  for (const sim::Frame frame : frames) {
+    if (frame && known_.try_emplace(frame.bits()).second) by_module[frame.module].push_back(frame);
+  }
+  for (const auto& [module, wanted] : by_module) look_up_in_module(wanted);
+}
+
+void Symbols::look_up_in_module(const std::vector<sim::Frame>& frames) {
+  const std::string module = sim::module_path(fabric_, frames.front());
+  // A report must not wait for a debuginfod server.
+  std::string command = "DEBUGINFOD_URLS= addr2line -a -f -i -C -e " + shell_quote(module);
+  // A return address belongs to the line after the call.
+  for (const sim::Frame frame : frames) command += sim::concat(" ", sim::Hex{frame.offset - 1U});
+
+  // Each address is echoed, then has two lines for each level of inlining.
+  std::istringstream lines(output_of(command + " </dev/null 2>/dev/null"));
+  size_t echoed = 0;
+  for (std::string line, place; std::getline(lines, line);) {
+    if (line.starts_with("0x")) {
+      ++echoed;
+    } else if (echoed != 0 && echoed <= frames.size() && std::getline(lines, place)) {
+      const sim::Frame frame = frames[echoed - 1];
+      known_[frame.bits()].push_back(described({module, frame.offset}, line, place));
+    }
+  }
+  for (const sim::Frame frame : frames) {
+    std::vector<StackFrame>& levels = known_[frame.bits()];
+    if (levels.empty()) levels.push_back({module, frame.offset});
+  }
+}
+
+std::vector<StackFrame> Symbols::stack(std::span<const sim::Frame> frames) {
+  std::vector<StackFrame> stack;
+  for (const sim::Frame frame : frames) {
+    if (!frame) break;
+    look_up(frames);
+    for (const StackFrame& level : known_[frame.bits()]) {
+      stack.push_back(level);
+      if (level.function == "main") return stack;
+    }
+  }
+  return stack;
+}
+
+StackFrame Symbols::place(sim::Frame frame) {
+  // Many verbs are inline functions of rdma-core's headers; the caller's line says more.
+  const std::vector<StackFrame> levels = stack({&frame, 1});
+  for (const StackFrame& level : levels) {
+    if (!is_in_rdma_header(level)) return level;
+  }
+  return levels.empty() ? StackFrame{} : levels.back();
+}
+
+bool is_in_rdma_header(const StackFrame& frame) {
+  return frame.file.find("include/infiniband/") != std::string::npos ||
+         frame.file.find("include/rdma/") != std::string::npos;
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,45 @@
+#include "tools/report/formats/files.h"
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "tools/cli/error.h"
+#include "tools/report/formats/html.h"
+#include "tools/report/formats/json.h"
+#include "tools/trace/json/node.h"
+
+namespace sv::tools {
+
+ReportFormat format_of(const std::string& path) {
+  const std::string extension = json::folded(std::filesystem::path(path).extension().string());
+  if (extension.ends_with("json")) return ReportFormat::json;
+  if (extension.ends_with("html") || extension.ends_with("htm")) return ReportFormat::html;
+  throw Error("cannot tell the format of the report " + json::in_quotes(path) +
+              ": end its name with .json or .html");
+}
+
+void save_report(const Report& report, const std::string& path) {
+  save_file(path,
+            format_of(path) == ReportFormat::json ? report_json(report) : report_html(report));
+}
+
+Report load_report(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored))
+    throw system_error("cannot read " + path, EISDIR);
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) throw system_error("cannot read " + path);
+  std::ostringstream text;
+  text << file.rdbuf();
+  return parse_report(text.str(), path);
+}
+
+void save_file(const std::string& path, std::string_view contents) {
+  std::ofstream file(path, std::ios::binary);
+  file << contents;
+  file.close();
+  if (!file) throw system_error("cannot write " + path);
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,16 @@
+// The stored form of a report. A release reads every earlier version; within a version, keys are
+// only ever added, and a reader ignores those that it does not know.
+#pragma once
+
+#include <string>
+
+#include "tools/report/report.h"
+
+namespace sv::tools {
+
+std::string report_json(const Report& report);
+
+// Throws Error, naming `source` and the place in it.
+Report parse_report(std::string_view text, const std::string& source);
+
+}  // namespace sv::tools

@@ -1,0 +1,90 @@
+#include "tools/report/options.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "sim/log/checks.h"
+#include "tools/cli/error.h"
+#include "tools/report/formats/files.h"
+#include "tools/trace/fields/vocabulary.h"
+
+namespace sv::tools {
+namespace {
+
+std::vector<std::string_view> suppressed_ids(const ReportOptions& options) {
+  std::vector<std::string_view> ids;
+  for (std::string_view list : options.suppress) {
+    while (!list.empty()) {
+      const size_t end = std::min(list.find(','), list.size());
+      if (end != 0) ids.push_back(list.substr(0, end));
+      list.remove_prefix(std::min(end + 1, list.size()));
+    }
+  }
+  return ids;
+}
+
+// A long run must not be lost to a misspelt folder.
+void require_writable(const std::string& path) {
+  if (path.empty()) return;
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    throw system_error("cannot write " + path, EISDIR);
+  }
+  const std::filesystem::path probed = std::filesystem::exists(path, ignored)
+                                           ? std::filesystem::path(path)
+                                           : std::filesystem::absolute(path).parent_path();
+  if (access(probed.c_str(), W_OK) != 0) throw system_error("cannot write " + path);
+}
+
+}  // namespace
+
+Option suppress_flag(ReportOptions& options) {
+  return {"--suppress", "ID", "Ignore these findings (repeatable, or a list with commas)",
+          &options.suppress};
+}
+
+std::vector<Option> report_flags(ReportOptions& options) {
+  return {
+      {"-v,--verbose", "", "Explain refused verbs and failed completions as they happen",
+       &options.verbose},
+      {"--check", "", "Find misuse that hardware tolerates; a finding gives exit status 66",
+       &options.check},
+      suppress_flag(options),
+      {"--report", "FILE", "Write a report: FILE.json or FILE.html (repeatable)", &options.reports},
+      {"--timeline", "FILE", "Write the events as a trace that Perfetto opens", &options.timeline},
+      {"--pcap", "FILE", "Write the packets as RoCEv2, for Wireshark", &options.pcap},
+  };
+}
+
+void validate(const ReportOptions& options) {
+  std::vector<std::string_view> known;
+  known.reserve(sim::kChecks.size());
+  for (const sim::CheckInfo& check : sim::kChecks) known.push_back(check.id);
+  for (const std::string_view id : suppressed_ids(options)) {
+    if (std::ranges::find(known, id) == known.end()) {
+      throw Error("--suppress: " + unknown("finding", id, known));
+    }
+  }
+  for (const std::string& path : options.reports) {
+    format_of(path);
+    require_writable(path);
+  }
+  require_writable(options.timeline);
+  require_writable(options.pcap);
+}
+
+bool is_suppressed(const ReportOptions& options, std::string_view id) {
+  const std::vector<std::string_view> ids = suppressed_ids(options);
+  return std::ranges::find(ids, id) != ids.end();
+}
+
+std::vector<std::string> repeat_flags(const ReportOptions& options) {
+  std::vector<std::string> flags;
+  if (options.check) flags.emplace_back("--check");
+  for (const std::string& list : options.suppress) flags.insert(flags.end(), {"--suppress", list});
+  return flags;
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,36 @@
+// What a run is asked to check, say and write.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/cli/command.h"
+
+namespace sv::tools {
+
+struct ReportOptions {
+  bool verbose = false;
+  bool check = false;
+  std::vector<std::string> suppress;  // ids of findings; each may be a list with commas
+  std::vector<std::string> reports;   // .json or .html
+  std::string timeline;
+  std::string pcap;
+
+  // These two have no flag: `explore` sets them.
+  bool sites = false;
+  std::string summary;  // a JSON report that does not turn the event log on
+};
+
+// -v, --check, --suppress, --report, --timeline and --pcap, bound to `options`.
+std::vector<Option> report_flags(ReportOptions& options);
+Option suppress_flag(ReportOptions& options);
+
+// Throws Error on an unknown id or extension, or a file that could not be written.
+void validate(const ReportOptions& options);
+
+bool is_suppressed(const ReportOptions& options, std::string_view id);
+
+// The flags that bear on a run's exit status, for the command that repeats it.
+std::vector<std::string> repeat_flags(const ReportOptions& options);
+
+}  // namespace sv::tools

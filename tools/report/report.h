@@ -1,0 +1,136 @@
+// The account of one run. The JSON, the text and the page are all made from it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace sv::tools {
+
+inline constexpr uint64_t kReportVersion = 1;
+
+// What could not be found out is empty, or 0.
+struct StackFrame {
+  std::string module;
+  uint64_t offset = 0;
+  std::string function;
+  std::string file;
+  uint64_t line = 0;
+};
+
+struct RelatedPlace {
+  std::string label;
+  StackFrame frame;
+};
+
+// Processes are numbered by first use of the fabric and QPs by creation, both from 1.
+struct Who {
+  uint64_t process = 0;
+  std::string program;
+  uint64_t qp = 0;
+
+  bool operator==(const Who&) const = default;
+};
+
+// An explanation or a finding, with its repeats folded in. Times count from the run's start.
+struct Remark {
+  std::string kind;  // refusal, failure, loss or hint; finding or note
+  std::string id;    // of a finding or a note
+  std::string text;
+  std::string fix;
+  bool injected = false;
+  bool suppressed = false;
+  Who who;
+  uint64_t count = 1;
+  uint64_t time_ns = 0;
+  std::vector<StackFrame> stack;
+  std::vector<RelatedPlace> related;
+
+  bool fails_run() const { return kind == "finding" && !suppressed; }
+};
+
+// One rung of a ladder diagram.
+struct Rung {
+  uint64_t time_ns = 0;
+  uint64_t side = 0;  // an index into Ladder::sides
+  std::string kind;
+  std::string text;
+  bool failed = false;
+  uint64_t repeats = 0;  // of the same packet or retry, left out
+};
+
+struct Ladder {
+  std::string title;
+  std::vector<Who> sides;  // one or two
+  std::vector<Rung> rungs;
+};
+
+// The least and the most that a queue held, from `time_ns` until the next sample.
+struct DepthSample {
+  uint64_t time_ns = 0;
+  uint64_t low = 0;
+  uint64_t high = 0;
+  uint64_t last = 0;
+  bool after_gap = false;  // events were left out before it
+};
+
+struct DepthSeries {
+  Who who;
+  std::string queue;
+  uint64_t peak = 0;
+  std::vector<DepthSample> samples;
+};
+
+struct RuleAccount {
+  uint64_t id = 0;
+  std::string label;
+  std::string text;  // as a trace has it
+  uint64_t matched = 0;
+  uint64_t fired = 0;
+};
+
+// A rule fired, on its `match`th match.
+struct Decision {
+  uint64_t rule = 0;
+  std::string action;
+  uint64_t process = 0;
+  uint64_t qp = 0;
+  uint64_t match = 0;
+};
+
+// A place at which a rule could fire, in the words of a trace.
+struct SiteAccount {
+  std::string on;
+  std::string what;
+  std::string qp_type;
+  std::string program;
+  std::string site;
+  StackFrame frame;
+  uint64_t count = 0;
+};
+
+struct Report {
+  std::string release;
+  std::string command;
+  std::string repeat;
+  std::string verdict;  // passed, failed, crashed, timed-out or check-failed
+  std::string cause;    // the first; empty if none is known
+  uint64_t status = 0;
+  uint64_t seed = 0;
+  std::string schedule;
+  uint64_t duration_ns = 0;
+  std::vector<std::string> problems;
+  std::vector<Remark> findings;
+  std::vector<Remark> explanations;
+  std::vector<std::string> waits;  // what each process and queue was waiting for at a time-out
+  std::vector<RuleAccount> rules;
+  std::vector<Decision> decisions;
+  std::vector<SiteAccount> sites;
+  uint64_t events_total = 0;
+  uint64_t events_kept = 0;
+  std::vector<Ladder> ladders;
+  std::vector<DepthSeries> depths;
+  std::vector<std::string> left_out;
+};
+
+}  // namespace sv::tools

@@ -1,0 +1,161 @@
+#include "tools/report/reporter.h"
+
+#include <csignal>
+#include <cstdio>
+
+#include "sim/os/text.h"
+#include "tools/cli/error.h"
+#include "tools/report/collect/depths.h"
+#include "tools/report/collect/faults.h"
+#include "tools/report/collect/ladders.h"
+#include "tools/report/collect/waits.h"
+#include "tools/report/formats/files.h"
+#include "tools/report/formats/pcap.h"
+#include "tools/report/formats/text.h"
+#include "tools/report/formats/timeline.h"
+#include "tools/trace/trace.h"
+
+namespace sv::tools {
+namespace {
+
+void print(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
+const char* verdict_for(int status, bool timed_out, bool has_problems) {
+  if (timed_out) return "timed-out";
+  if (status == 0) return "passed";
+  if (status == kExitCheckFailed && has_problems) return "check-failed";
+  return status > kExitSignalBase && status - kExitSignalBase < NSIG ? "crashed" : "failed";
+}
+
+// The earliest finding or failure. Refusals are often only probes, so of those the last is taken.
+std::string first_cause(const Report& report) {
+  const Remark* first = nullptr;
+  const auto consider = [&](const Remark& remark) {
+    if (first == nullptr || remark.time_ns < first->time_ns) first = &remark;
+  };
+  for (const Remark& remark : report.findings) {
+    if (remark.fails_run()) consider(remark);
+  }
+  if (report.verdict != "check-failed") {
+    for (const Remark& remark : report.explanations) {
+      if (remark.kind == "failure" || remark.injected) consider(remark);
+    }
+    if (first == nullptr && !report.explanations.empty()) first = &report.explanations.back();
+  }
+  if (first != nullptr) return headline(*first);
+  return report.problems.empty() ? "" : report.problems.front();
+}
+
+}  // namespace
+
+Reporter::Reporter(sim::Fabric& fabric, ReportOptions options)
+    : options_(std::move(options)),
+      origin_{fabric, fabric.now()},
+      earlier_events_(fabric.header().log.events),
+      symbols_(fabric),
+      notes_(origin_, options_, symbols_) {
+  if (options_.check) fabric.record(sim::Recording::checks);
+  if (options_.sites) fabric.record(sim::Recording::sites);
+  if (wants_events()) fabric.record(sim::Recording::events);
+}
+
+bool Reporter::wants_events() const {
+  return !options_.reports.empty() || !options_.timeline.empty() || !options_.pcap.empty();
+}
+
+void Reporter::poll() {
+  for (Remark& remark : notes_.take_urgent()) {
+    remark.count = 1;  // the tally at the end has the repeats
+    print(remark_text(remark));
+  }
+}
+
+void Reporter::time_is_up() { waits_ = describe_waits(take_snapshot(origin_.fabric)); }
+
+Report Reporter::judge(const RunOutcome& outcome) {
+  const bool is_saved = wants_events() || !options_.summary.empty();
+  Report report{.release = SHADOWVERBS_VERSION,
+                .command = outcome.command,
+                .seed = origin_.fabric.config().seed,
+                .schedule = std::string(schedule_name(origin_.fabric.config().schedule)),
+                .duration_ns = origin_.elapsed(origin_.fabric.now()),
+                .problems = outcome.problems,
+                .findings = notes_.findings(true),
+                .explanations = notes_.explanations(is_saved || outcome.status != 0),
+                .waits = waits_};
+  const bool found = std::ranges::any_of(report.findings, &Remark::fails_run);
+  const int status = outcome.status == 0 && found ? kExitCheckFailed : outcome.status;
+  report.status = status;
+  report.verdict = verdict_for(status, !waits_.empty(), found || !outcome.problems.empty());
+  if (status != 0) {
+    report.cause = first_cause(report);
+    report.repeat = outcome.repeat;
+  }
+  if (const uint64_t lost = notes_.left_out()) {
+    report.left_out.push_back("The tables of explanations and findings were full " +
+                              counted(lost, "time") + ".");
+  }
+  return report;
+}
+
+void Reporter::add_log(Report& report, const std::vector<sim::LoggedEvent>& events) const {
+  report.events_total = origin_.fabric.header().log.events - earlier_events_;
+  report.events_kept = events.size();
+  if (report.events_kept < report.events_total) {
+    report.left_out.push_back(
+        sim::concat("The log kept ", report.events_kept, " of ", report.events_total,
+                    " events: the newest, and those around the first failure if there was one."));
+  }
+  add_decisions(report, events);
+  add_ladders(report, origin_, events);
+  add_depths(report, origin_, events);
+}
+
+void Reporter::print_ending(const Report& report) const {
+  if (report.verdict != "passed" && report.verdict != "check-failed") {
+    std::vector<Remark> unprinted = report.explanations;
+    std::erase_if(unprinted, [&](const Remark& remark) { return notes_.is_urgent(remark); });
+    print(explanations_text(unprinted));
+  }
+  for (const Remark& remark : report.findings) {
+    if (remark.kind == "note" && !remark.suppressed) print(remark_text(remark));
+  }
+  print(waits_text(report) + last_events_text(report) + tally_text(report));
+}
+
+void Reporter::save(const Report& report, const std::vector<sim::LoggedEvent>& events) const {
+  if (!options_.summary.empty()) save_report(report, options_.summary);
+  for (const std::string& path : options_.reports) save_report(report, path);
+  const auto admit = [&](const std::string& path, uint64_t lacking, const char* noun) {
+    if (lacking != 0) print("shadowverbs: " + path + " lacks " + counted(lacking, noun) + "\n");
+  };
+  const uint64_t lost = report.events_total - report.events_kept;
+  if (!options_.timeline.empty()) {
+    save_file(options_.timeline, timeline_json(origin_, events, report));
+    admit(options_.timeline, lost, "overwritten event");
+  }
+  if (!options_.pcap.empty()) {
+    const Capture capture = capture_of(origin_, events);
+    save_file(options_.pcap, capture.file);
+    admit(options_.pcap, lost, "overwritten event");
+    admit(options_.pcap, capture.left_out, "later packet");
+  }
+}
+
+int Reporter::finish(const RunOutcome& outcome) {
+  poll();
+  Report report = judge(outcome);
+  add_rules(report, origin_.fabric);
+  if (options_.sites) add_sites(report, origin_.fabric, symbols_);
+  std::vector<sim::LoggedEvent> events;
+  if (wants_events()) {
+    events = sim::read_events(origin_.fabric).events;
+    std::erase_if(events, [&](const auto& event) { return event.sequence < earlier_events_; });
+    add_log(report, events);
+  }
+  print_ending(report);
+  save(report, events);
+  return static_cast<int>(report.status);
+}
+
+}  // namespace sv::tools
