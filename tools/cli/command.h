@@ -22,6 +22,8 @@ struct Option {
   Binding target;
   std::vector<std::string> choices;  // empty: any value
   bool required = false;
+
+  bool is_named() const { return names.starts_with('-'); }
 };
 
 struct Example {

@@ -1,5 +1,7 @@
 #include "tools/cli/installation.h"
 
+#include <sys/auxv.h>
+
 namespace sv::tools {
 namespace {
 
@@ -7,7 +9,14 @@ std::filesystem::path prefix() { return executable_path().parent_path().parent_p
 
 }  // namespace
 
-std::filesystem::path executable_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
+std::filesystem::path executable_path() {
+  std::error_code failure;
+  std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", failure);
+  if (!failure) return path;
+  // A bare chroot has no /proc.
+  return std::filesystem::canonical(reinterpret_cast<const char*>(getauxval(AT_EXECFN)));
+}
+
 std::filesystem::path library_folder() { return prefix() / "lib/shadowverbs"; }
 std::filesystem::path data_folder() { return prefix() / "share/shadowverbs"; }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdio>
+#include <sstream>
 
 #include "tools/cli/command.h"
 #include "tools/cli/error.h"
@@ -118,13 +119,16 @@ int dispatch(Words words) {
   try {
     app.parse(words);
   } catch (const CLI::Success& success) {
-    return app.exit(success);
+    std::ostringstream text;
+    app.exit(success, text);
+    std::puts(text.str().substr(0, text.str().find_last_not_of('\n') + 1).c_str());
+    return 0;
   } catch (const CLI::ParseError& error) {
     throw Error(std::string(error.what()) + " (see --help)");
   }
   const Command* const command = chosen(app, commands);
   if (command == nullptr) {
-    std::fputs(app.help().c_str(), stderr);
+    std::fprintf(stderr, "%s\n", app.help().c_str());
     return kExitOwnError;
   }
   if (!program.empty()) {

@@ -1,0 +1,54 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian and Ubuntu packages that each task of ./dev needs.
+
+build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libibverbs-dev librdmacm-dev
+  nlohmann-json3-dev)
+demo_packages=(binutils ibverbs-utils perftest)
+test_packages=("${demo_packages[@]}" doctest-dev librapidcheck-dev
+  fio gdb gzip iproute2 libfabric-bin libopenmpi-dev libxml2-utils man-db openmpi-bin
+  python3-jsonschema python3-pyverbs qperf rdmacm-utils ucx-utils util-linux valgrind zsh)
+slow_packages=(chromium clang dpkg-dev file git libclang-rt-dev tshark)
+lint_packages=(clang-format clang-tidy git shellcheck)
+
+is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
+
+is_offered() { [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    sudo "$@"
+  fi
+}
+
+# need PACKAGE...
+need() {
+  local package missing=() offered=()
+  if ! command -v apt-get >/dev/null; then
+    echo "dev: this is not Debian or Ubuntu; you will need the equivalents of: $*" >&2
+    return
+  fi
+  for package; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "dev: there is no sudo; as root, run: apt-get install ${missing[*]}" >&2
+    return 1
+  fi
+
+  echo "dev: installing ${missing[*]}" >&2
+  as_root apt-get update -qq || echo "dev: going on with the package lists as they are" >&2
+  for package in "${missing[@]}"; do
+    if is_offered "$package"; then
+      offered+=("$package")
+    else
+      echo "dev: this distribution has no $package; tests that need it are skipped" >&2
+    fi
+  done
+  ((${#offered[@]})) || return 0
+  # Container images leave out /usr/share/doc, which is where rdma-core's test suite is.
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    -o 'DPkg::Options::=--path-include=/usr/share/doc/rdma-core*' "${offered[@]}"
+}

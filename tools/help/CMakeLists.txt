@@ -1,0 +1,1 @@
+shadowverbs_add_tool(COMMANDS completion manual)

@@ -1,0 +1,161 @@
+#include "tools/run/fabrics/membership.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "sim/faults/rulebook.h"
+#include "sim/os/hash.h"
+#include "sim/os/text.h"
+#include "sim/sysfs/tree.h"
+#include "tools/cli/error.h"
+
+namespace sv::tools {
+namespace {
+
+using Mode = FileLock::Mode;
+using sim::concat;
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+void touch(const std::string& path) {
+  const sim::os::Descriptor file = sim::os::open(path, O_WRONLY | O_CREAT);
+  if (!file) throw system_error("cannot make " + path, file.error());
+}
+
+std::span<const sim::DeviceConfig> devices_of(const sim::FabricConfig& config) {
+  return std::span(config.devices).first(config.device_count);
+}
+
+bool has_same_devices(const sim::FabricConfig& one, const sim::FabricConfig& other) {
+  return std::ranges::equal(devices_of(one), devices_of(other));
+}
+
+std::string describe_devices(const sim::FabricConfig& config) {
+  std::string text;
+  for (const sim::DeviceConfig& device : devices_of(config)) {
+    text += concat(text.empty() ? "" : ", ", device.name.view(), " (", device.profile.view(), ")");
+  }
+  return text;
+}
+
+void check_agreement(const std::string& name, const sim::FabricConfig& present,
+                     const sim::FabricConfig& wanted, bool insists_on_devices) {
+  const sim::FabricConfig usual;
+  if (!has_same_devices(wanted, present) &&
+      (insists_on_devices || !has_same_devices(wanted, usual))) {
+    const std::string have = describe_devices(present);
+    const std::string want = describe_devices(wanted);
+    throw Error(concat("fabric '", name, "' has the devices ", have,
+                       ", and this run asks for different devices: ", want,
+                       have == want ? " with other settings" : ""));
+  }
+  const auto warn_if_differs = [&](auto sim::FabricConfig::*setting, const char* key) {
+    if (wanted.*setting == usual.*setting || wanted.*setting == present.*setting) return;
+    std::fprintf(stderr,
+                 "shadowverbs: warning: fabric '%s' keeps the %s of the run that made it; give "
+                 "the same to every run\n",
+                 name.c_str(), key);
+  };
+  warn_if_differs(&sim::FabricConfig::seed, "seed");
+  warn_if_differs(&sim::FabricConfig::schedule, "schedule");
+  warn_if_differs(&sim::FabricConfig::time_scale, "time scale");
+  warn_if_differs(&sim::FabricConfig::virtual_clock, "clock");
+}
+
+std::string private_name() {
+  return concat("run-", getpid(), "-", sim::Hex{sim::os::random_bits() >> 32});
+}
+
+}  // namespace
+
+Membership::Membership(const std::string& name, const Trace& trace, bool insists_on_devices)
+    : name_(name.empty() ? private_name() : name), folder_(fabric_folder(name_)) {
+  constexpr auto kPause = std::chrono::milliseconds(5);
+  constexpr auto kPatience = std::chrono::minutes(1);
+  try {
+    for (sim::Duration waited{}; !try_enter(trace, insists_on_devices); waited += kPause) {
+      if (waited > kPatience) throw Error("the last run on fabric '" + name_ + "' does not end");
+      sim::os::sleep_for(kPause);
+    }
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+Membership::~Membership() { release(); }
+
+// False while a fabric of this name has been judged and is about to go.
+bool Membership::try_enter(const Trace& trace, bool insists_on_devices) {
+  const FileLock store = lock_store();
+  remove_abandoned_fabrics();
+  if (exists(folder_ + kReadyFile)) {
+    const auto is_held = [&](const char* file) {
+      return !FileLock(folder_ + file).try_take(Mode::exclusive);
+    };
+    if (!is_held(kMembersFile) && is_held(kReadersFile)) return false;
+    fabric_ = sim::Fabric::open(folder_);
+    check_agreement(name_, fabric_->config(), trace.config, insists_on_devices);
+  } else {
+    create(trace.config);
+  }
+  members_ = FileLock(folder_ + kMembersFile);
+  readers_ = FileLock(folder_ + kReadersFile);
+  members_.take(Mode::shared);
+  readers_.take(Mode::shared);
+  arm_once(trace);
+  return true;
+}
+
+void Membership::create(const sim::FabricConfig& config) {
+  remove_fabric(folder_);
+  if (mkdir(folder_.c_str(), 0700) != 0) throw system_error("cannot make " + folder_);
+  fabric_ = sim::Fabric::create(folder_, config);
+  sim::sysfs::write_tree(*fabric_);
+  touch(folder_ + kReadyFile);
+}
+
+// A trace is known by what its rules say, wherever it was read from.
+void Membership::arm_once(const Trace& trace) {
+  if (trace.rules.empty()) return;
+  uint64_t hash = 0;
+  for (const sim::Rule& rule : trace.rules) {
+    hash = sim::mix(hash, sim::hash_text(write_rule(rule, trace.config)));
+  }
+  const std::string mark = concat(folder_, "/armed-", sim::Hex{hash});
+  if (exists(mark)) return;
+  sim::arm_rules(*fabric_, trace.rules);
+  touch(mark);
+}
+
+void Membership::keep() const { touch(folder_ + kKeptFile); }
+
+std::vector<std::string> Membership::leave() {
+  const FileLock store = lock_store();
+  const bool is_last = members_.try_take(Mode::exclusive);
+  members_ = {};
+  std::vector<std::string> problems;
+  if (!is_last || exists(folder_ + kKeptFile)) return problems;
+  for (const sim::RuleStatus& status : sim::list_rules(*fabric_)) {
+    if (status.fired != 0 || status.rule.optional) continue;
+    problems.push_back(sim::label_of(status.rule) +
+                       " never fired: " + sim::why_never_fired(status));
+  }
+  return problems;
+}
+
+void Membership::release() noexcept {
+  try {
+    const FileLock store = lock_store();
+    members_ = {};
+    readers_ = {};
+    remove_if_abandoned(folder_);
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "shadowverbs: cannot clean up: %s\n", failure.what());
+  }
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,144 @@
+#include "tools/run/fabrics/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "sim/fabric/fabric.h"
+#include "sim/os/error.h"
+#include "tools/cli/error.h"
+
+namespace sv::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kLongestName = 64;
+constexpr size_t kLongestStore = 80;  // libibverbs has 256 bytes for a device's sysfs path
+
+// In a user namespace many users are root, and they may all share one /dev/shm.
+uid_t outer_user() {
+  const uid_t user = geteuid();
+  std::ifstream map("/proc/self/uid_map");
+  for (uid_t inner = 0, outer = 0, count = 0; map >> inner >> outer >> count;) {
+    if (user >= inner && user - inner < count) return outer + (user - inner);
+  }
+  return user;
+}
+
+bool is_name_character(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.';
+}
+
+bool is_valid_name(const std::string& name) {
+  return !name.empty() && name.size() <= kLongestName && name[0] != '.' && name[0] != '-' &&
+         std::ranges::all_of(name, is_name_character);
+}
+
+bool has_live_process(const std::string& folder) {
+  try {
+    const auto fabric = sim::Fabric::open(folder);
+    bool found = false;
+    fabric->for_each_process([&](sim::ProcessId id) { found = found || fabric->is_alive(id); });
+    return found;
+  } catch (const sim::Error&) {
+    return false;
+  }
+}
+
+int lock_operation(FileLock::Mode mode) {
+  return mode == FileLock::Mode::shared ? LOCK_SH : LOCK_EX;
+}
+
+}  // namespace
+
+std::string store_folder() {
+  const char* const chosen = std::getenv(kStoreVariable);
+  const char* const usual = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
+  const std::string parent = chosen != nullptr && chosen[0] != '\0' ? chosen : usual;
+  const std::string remedy = std::string("; set ") + kStoreVariable + " to another folder";
+  std::error_code failure;
+  std::string folder =
+      fs::canonical(parent, failure) / ("shadowverbs-" + std::to_string(outer_user()));
+  if (failure) throw Error("cannot use " + parent + ": " + failure.message() + remedy);
+  if (folder.size() > kLongestStore) {
+    throw Error(folder + " is longer than " + std::to_string(kLongestStore) + " bytes" + remedy);
+  }
+  struct stat status {};
+  if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||
+      lstat(folder.c_str(), &status) != 0) {
+    throw Error(system_error("cannot make " + folder).what() + remedy);
+  }
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
+    throw Error(folder + " must be a folder of your own with mode 0700" + remedy);
+  }
+  return folder;
+}
+
+std::string fabric_folder(const std::string& name) {
+  if (!is_valid_name(name)) {
+    throw Error("'" + name + "' cannot name a fabric: use 1 to " + std::to_string(kLongestName) +
+                " letters, digits, '_', '-' and '.', and start with neither of the last two");
+  }
+  return store_folder() + "/" + name;
+}
+
+std::vector<std::string> fabric_names() {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(store_folder())) {
+    std::error_code ignored;
+    std::string name = entry.path().filename();
+    if (is_valid_name(name) && entry.is_directory(ignored)) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+FileLock::FileLock(const std::string& path) : file_(sim::os::open(path, O_RDWR | O_CREAT)) {
+  if (!file_) throw system_error("cannot open " + path, file_.error());
+}
+
+void FileLock::take(Mode mode) {
+  while (flock(file_.get(), lock_operation(mode)) != 0) {
+    if (errno != EINTR) throw system_error("cannot lock a fabric");
+  }
+}
+
+bool FileLock::try_take(Mode mode) {
+  return flock(file_.get(), lock_operation(mode) | LOCK_NB) == 0;
+}
+
+FileLock lock_store() {
+  FileLock lock(store_folder() + "/.lock");
+  lock.take(FileLock::Mode::exclusive);
+  return lock;
+}
+
+bool is_in_use(const std::string& folder) {
+  return !FileLock(folder + kReadersFile).try_take(FileLock::Mode::exclusive) ||
+         has_live_process(folder);
+}
+
+void remove_fabric(const std::string& folder) {
+  std::error_code ignored;
+  // This first, so that what a killed remover leaves is never joined.
+  fs::remove(folder + kReadyFile, ignored);
+  fs::remove_all(folder, ignored);
+}
+
+void remove_if_abandoned(const std::string& folder) {
+  if (!fs::exists(folder)) return;
+  const bool is_kept = fs::exists(folder + kKeptFile) && fs::exists(folder + kReadyFile);
+  if (!is_kept && !is_in_use(folder)) remove_fabric(folder);
+}
+
+void remove_abandoned_fabrics() {
+  const std::string store = store_folder() + "/";
+  for (const std::string& name : fabric_names()) remove_if_abandoned(store + name);
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,54 @@
+// Where a user's fabrics are kept, and how they are found and cleared away.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/os/system.h"
+
+namespace sv::tools {
+
+// Names the folder, /dev/shm by default, in which each user has a private folder of fabrics.
+inline constexpr const char* kStoreVariable = "SHADOWVERBS_TMPDIR";
+
+// Made if it is missing. Throws Error unless it is the user's own and private.
+std::string store_folder();
+
+// Throws Error on a name that is not allowed. The fabric need not exist.
+std::string fabric_folder(const std::string& name);
+
+// The names of those that exist, the private ones of runs included; sorted.
+std::vector<std::string> fabric_names();
+
+// A lock of flock(2), which the kernel frees when its holder dies.
+class FileLock {
+ public:
+  enum class Mode : uint8_t { shared, exclusive };
+
+  FileLock() = default;
+  // Makes the file if it is missing. The lock is not taken yet.
+  explicit FileLock(const std::string& path);
+
+  void take(Mode mode);
+  bool try_take(Mode mode);
+
+ private:
+  sim::os::Descriptor file_;
+};
+
+// Held while a fabric is made, joined, left or removed.
+FileLock lock_store();
+
+// The files by which runs share a fabric's folder.
+inline constexpr const char* kMembersFile = "/members";  // locked while a run's command runs
+inline constexpr const char* kReadersFile = "/readers";  // and until it has given its account
+inline constexpr const char* kKeptFile = "/kept";        // made by `shadowverbs env`
+inline constexpr const char* kReadyFile = "/ready";      // made last
+
+// These need the store's lock.
+bool is_in_use(const std::string& folder);  // by a run or a live process
+void remove_fabric(const std::string& folder);
+void remove_if_abandoned(const std::string& folder);
+void remove_abandoned_fabrics();
+
+}  // namespace sv::tools

@@ -1,0 +1,161 @@
+#include "tools/run/pair.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+
+#include "sim/cm/listening.h"
+#include "tools/cli/error.h"
+#include "tools/run/process/descendants.h"
+#include "tools/run/process/ports.h"
+#include "tools/run/process/supervisor.h"
+
+namespace sv::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kPlaceholder = "{port}";
+constexpr uint16_t kAnyPort = 0;
+
+// How long a side may go on once the other has failed. A client needs time to run out of retries.
+constexpr auto kServerGrace = 500ms;
+constexpr auto kClientGrace = 5s;
+
+std::string with_port(std::string text, uint16_t port) {
+  for (size_t at = 0; (at = text.find(kPlaceholder, at)) != std::string::npos;) {
+    text.replace(at, kPlaceholder.size(), std::to_string(port));
+  }
+  return text;
+}
+
+// None if the client need not wait.
+std::optional<uint16_t> awaited_port(const PairOptions& options, uint16_t chosen) {
+  const std::string text = with_port(options.wait_for.value_or("any"), chosen);
+  if (text == "nothing") return std::nullopt;
+  if (text == "any") return kAnyPort;
+  uint16_t port = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), port);
+  if (failure != std::errc() || end != text.data() + text.size() || port == 0) {
+    throw Error("--wait-for: '" + text + "' is not a port from 1 to 65535, 'any' or 'nothing'");
+  }
+  return port;
+}
+
+// Another program's listener does not count, even on the port that we wait for.
+bool is_listening(const sim::Fabric& fabric, uint16_t port,
+                  const std::vector<TcpListener>& before) {
+#ifdef HAVE_CM
+  if (sim::cm::is_listening(fabric, port)) return true;
+#endif
+  (void)fabric;
+  std::vector<TcpListener> fresh = tcp_listeners();
+  std::erase_if(fresh, [&](const TcpListener& listener) {
+    return (port != kAnyPort && listener.port != port) || std::ranges::count(before, listener) != 0;
+  });
+  if (fresh.empty()) return false;
+  const std::vector<pid_t> ours = descendants_of(getpid());
+  return ours.empty() ||
+         std::ranges::any_of(ours, [&](pid_t pid) { return holds_any(pid, fresh); });
+}
+
+bool has_failed(const Child& side) { return !side.was_stopped && side.status.value_or(0) != 0; }
+bool has_crashed(const Child& side) { return has_failed(side) && side.status > kExitSignalBase; }
+
+std::string describe(const Child& side) {
+  if (side.was_stopped || !side.status) return "was stopped";
+  const std::string text = "exited with status " + std::to_string(*side.status);
+  const char* const signal =
+      has_crashed(side) ? sigabbrev_np(*side.status - kExitSignalBase) : nullptr;
+  return signal != nullptr ? text + " (SIG" + signal + ")" : text;
+}
+
+int end_without_client(Supervisor& supervisor, const Child& server) {
+  supervisor.stop_all();
+  std::fprintf(stderr, "shadowverbs: server %s before it listened; the client was not started\n",
+               describe(server).c_str());
+  if (has_failed(server)) return server.status.value_or(0);
+  return supervisor.last_signal() != 0 ? kExitSignalBase + supervisor.last_signal() : kExitOwnError;
+}
+
+int await_both(Supervisor& supervisor, const Child& server, const Child& client, bool stop_server) {
+  supervisor.wait_until([&] { return client.status || has_failed(server); });
+  const bool server_failed_first = has_failed(server);
+  const auto both_ended = [&] { return server.status && client.status; };
+  if (server_failed_first) {
+    supervisor.wait_until(both_ended, kClientGrace);
+  } else if (has_failed(client)) {
+    supervisor.wait_until(both_ended, kServerGrace);
+  } else if (!stop_server && !supervisor.wait_until(both_ended, 10s) && !supervisor.timed_out()) {
+    std::fputs("shadowverbs: still waiting for the server to end (see --stop-server)\n", stderr);
+    supervisor.wait_until(both_ended);
+  }
+  supervisor.stop_all();
+  std::fprintf(stderr, "shadowverbs: server %s, client %s\n", describe(server).c_str(),
+               describe(client).c_str());
+
+  const Child& first = server_failed_first ? server : client;
+  const Child& second = server_failed_first ? client : server;
+  if (has_failed(first) && (has_crashed(first) || !has_crashed(second))) {
+    return first.status.value_or(0);
+  }
+  return has_failed(second) ? second.status.value_or(0) : 0;
+}
+
+}  // namespace
+
+std::vector<Option> pair_flags(PairOptions& options) {
+  return {
+      {"--server", "SHELL-COMMAND",
+       "Start this first, and COMMAND as its client once it listens. In both, {port} stands for a "
+       "free TCP port",
+       &options.server},
+      {"--wait-for", "PORT",
+       "The TCP or connection-manager port on which the server must listen, 'any' (the default) or "
+       "'nothing'",
+       &options.wait_for},
+      {"--stop-server", "", "Stop the server when the client ends", &options.stop_server},
+  };
+}
+
+std::vector<std::string> repeat_flags(const PairOptions& options) {
+  std::vector<std::string> words;
+  if (options.server) words.insert(words.end(), {"--server", *options.server});
+  if (options.wait_for) words.insert(words.end(), {"--wait-for", *options.wait_for});
+  if (options.stop_server) words.emplace_back("--stop-server");
+  return words;
+}
+
+void validate(const PairOptions& options) {
+  if (!options.server && (options.wait_for || options.stop_server)) {
+    throw Error("--wait-for and --stop-server need --server");
+  }
+  if (options.server && options.server->empty()) throw Error("--server: the command is empty");
+  awaited_port(options, 1);
+}
+
+int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, const PairOptions& options,
+             std::vector<std::string> client) {
+  const PortReservation reserved = reserve_port();
+  for (std::string& word : client) word = with_port(word, reserved.port);
+  const std::optional<uint16_t> port = awaited_port(options, reserved.port);
+  const std::vector<TcpListener> before = tcp_listeners();
+  const Child& server =
+      supervisor.start({"/bin/sh", "-c", with_port(options.server.value_or(""), reserved.port)},
+                       {.label = "server", .reads_input = false});
+
+  bool is_ready = !port;
+  const auto is_settled = [&] {
+    is_ready = is_ready || (!server.status && is_listening(fabric, port.value_or(0), before));
+    return is_ready || server.status || supervisor.last_signal() != 0;
+  };
+  if (!supervisor.wait_until(is_settled, 10s) && !supervisor.timed_out()) {
+    std::fputs("shadowverbs: still waiting for the server to listen (see --wait-for)\n", stderr);
+    supervisor.wait_until(is_settled);
+  }
+  if (!is_ready) return end_without_client(supervisor, server);
+  return await_both(supervisor, server, supervisor.start(client, {.label = "client"}),
+                    options.stop_server);
+}
+
+}  // namespace sv::tools

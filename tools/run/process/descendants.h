@@ -1,0 +1,12 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+namespace sv::tools {
+
+// The live processes below `ancestor`. Empty if /proc is missing or is another PID namespace's.
+std::vector<pid_t> descendants_of(pid_t ancestor);
+
+}  // namespace sv::tools

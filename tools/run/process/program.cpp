@@ -1,0 +1,70 @@
+#include "tools/run/process/program.h"
+
+#include <link.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+namespace sv::tools {
+namespace {
+
+template <class Record>
+bool read_at(std::ifstream& file, uint64_t offset, Record& record) {
+  file.seekg(static_cast<std::streamoff>(offset));
+  return file.read(reinterpret_cast<char*>(&record), sizeof record).good();
+}
+
+std::string fault_in_format(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  ElfW(Ehdr) header{};
+  if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return {};
+  if (header.e_ident[EI_CLASS] != (sizeof(void*) == 8 ? ELFCLASS64 : ELFCLASS32)) {
+    return "is built for another word size than shadowverbs";
+  }
+  for (unsigned index = 0; index < header.e_phnum; ++index) {
+    ElfW(Phdr) segment{};
+    if (!read_at(file, header.e_phoff + index * sizeof segment, segment)) return {};
+    if (segment.p_type == PT_INTERP) return {};
+  }
+  const bool is_the_loader = path.compare(path.rfind('/') + 1, 3, "ld-") == 0;
+  return is_the_loader ? "" : "is statically linked; link it with the shared libc and libibverbs";
+}
+
+std::string fault_in_privileges(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return {};
+  const std::string remedy = ", which makes the loader ignore LD_PRELOAD; run a plain copy of it";
+  if ((status.st_mode & S_ISUID) && status.st_uid != getuid()) return "is setuid" + remedy;
+  if ((status.st_mode & S_ISGID) && status.st_gid != getgid()) return "is setgid" + remedy;
+  if (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) {
+    return "has file capabilities" + remedy;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return access(name.c_str(), F_OK) == 0 ? name : "";
+  const char* const search = std::getenv("PATH");
+  std::istringstream folders(search != nullptr ? search : "/bin:/usr/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::string path = (folder.empty() ? "." : folder) + "/" + name;
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return {};
+}
+
+std::string why_unserved(const std::string& path) {
+  std::string fault = fault_in_privileges(path);
+  if (fault.empty()) fault = fault_in_format(path);
+  return fault.empty() ? fault : path + " will see no device: it " + fault;
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,154 @@
+#include "tools/run/process/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tools/cli/error.h"
+#include "tools/run/process/descendants.h"
+
+namespace sv::tools {
+namespace {
+
+using namespace std::chrono_literals;
+using sim::os::Descriptor;
+
+constexpr auto kTick = 50ms;
+constexpr auto kTimeToEnd = 2s;
+
+// The child's standard descriptors. One that is not set is inherited.
+using Redirections = std::array<Descriptor, 3>;
+
+// Returns the errno of its failure.
+int become(std::vector<std::string> words, const std::vector<Setting>& environment,
+           const Redirections& redirections) {
+  for (size_t target = 0; target < redirections.size(); ++target) {
+    if (redirections[target]) dup2(redirections[target].get(), static_cast<int>(target));
+  }
+  for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  return errno;
+}
+
+}  // namespace
+
+Supervisor::Supervisor(Signals& signals, Plan plan) : signals_(signals), plan_(std::move(plan)) {
+  // Orphans come to us, so that they can be found and stopped.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+Supervisor::~Supervisor() {
+  plan_.on_tick = [] {};
+  if (std::ranges::any_of(children_, [](const Child& child) { return !child.status; })) stop_all();
+  for (LabelledStream& stream : streams_) stream.finish();
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
+}
+
+const Child& Supervisor::start(const std::vector<std::string>& words, const Start& how) {
+  Redirections redirections;
+  if (!how.reads_input) redirections[STDIN_FILENO] = sim::os::open("/dev/null", O_RDONLY);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (how.label.empty()) break;
+    redirections[stream] = streams_.emplace_back(how.label, stream).take_input();
+  }
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");
+  const Descriptor failure_reader(ends[0]);
+  Descriptor failure_writer(ends[1]);
+
+  const pid_t pid = fork();
+  if (pid < 0) throw system_error("cannot start " + words[0]);
+  if (pid == 0) {
+    signals_.restore();
+    // Its output needs us, and no one else knows of it.
+    if (!how.label.empty()) prctl(PR_SET_PDEATHSIG, SIGTERM);
+    const int failure = become(words, plan_.environment, redirections);
+    sim::os::call(SYS_write, failure_writer.get(), &failure, sizeof failure);
+    _exit(kExitCannotExecute);
+  }
+  failure_writer = {};
+  int failure = 0;
+  if (read(failure_reader.get(), &failure, sizeof failure) <= 0) {
+    return children_.emplace_back(Child{.pid = pid});
+  }
+  waitpid(pid, nullptr, 0);
+  if (failure == ENOENT) throw Error(words[0] + ": command not found", kExitNotFound);
+  throw Error(system_error("cannot run " + words[0], failure).what(), kExitCannotExecute);
+}
+
+bool Supervisor::wait_until(const std::function<bool()>& condition, std::optional<Duration> limit) {
+  const Clock::time_point began = Clock::now();
+  while (!condition()) {
+    const Clock::time_point now = Clock::now();
+    if (!timed_out_ && plan_.timeout && now - started_ >= *plan_.timeout) {
+      timed_out_ = true;
+      plan_.on_timeout();
+    }
+    if (timed_out_ || (limit && now - began >= *limit)) return false;
+    serve(std::clamp<Duration>((now - began) / 4, 2ms, kTick));
+  }
+  return true;
+}
+
+void Supervisor::stop_all() {
+  reap();
+  for (Child& child : children_) child.was_stopped = child.was_stopped || !child.status;
+  signal_all(SIGTERM);
+  signal_all(SIGCONT);
+  const Clock::time_point began = Clock::now();
+  // One that we may not signal, or that the kernel cannot wake, is left behind in the end.
+  for (Duration waited{}; waited < 5 * kTimeToEnd; waited = Clock::now() - began) {
+    if (!signal_all(waited < kTimeToEnd ? 0 : SIGKILL)) break;
+    serve(5ms);
+  }
+}
+
+// False if none is left.
+bool Supervisor::signal_all(int number) {
+  std::vector<pid_t> all = descendants_of(getpid());
+  for (const Child& child : children_) {
+    if (!child.status && std::ranges::count(all, child.pid) == 0) all.push_back(child.pid);
+  }
+  for (const pid_t pid : all) kill(pid, number);
+  return !all.empty();
+}
+
+void Supervisor::serve(Duration pause) {
+  std::vector<pollfd> watched{{signals_.descriptor(), POLLIN}};
+  for (const LabelledStream& stream : streams_) watched.push_back({stream.descriptor(), POLLIN});
+  poll(watched.data(), watched.size(), static_cast<int>(pause / 1ms));
+
+  while (const auto arrival = signals_.next()) {
+    const int number = arrival->number;
+    if (number == SIGCHLD || number == SIGPIPE) continue;
+    if (number != SIGUSR1 && number != SIGUSR2) last_signal_ = number;
+    for (const Child& child : children_) {
+      if (!child.status && !arrival->is_from_terminal) kill(child.pid, number);
+    }
+  }
+  reap();
+  for (LabelledStream& stream : streams_) stream.copy_available();
+  if (Clock::now() - last_tick_ < kTick) return;
+  last_tick_ = Clock::now();
+  plan_.on_tick();
+}
+
+void Supervisor::reap() {
+  int status = 0;
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    for (Child& child : children_) {
+      if (child.pid != pid || child.status) continue;
+      child.status = WIFSIGNALED(status) ? kExitSignalBase + WTERMSIG(status) : WEXITSTATUS(status);
+    }
+  }
+}
+
+}  // namespace sv::tools

@@ -1,0 +1,36 @@
+// A whole run: make or join a fabric, start the command, watch it, and judge it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/run/pending.h"
+#include "tools/run/fabric_options.h"
+#include "tools/run/pair.h"
+
+namespace sv::tools {
+
+struct RunOptions {
+  std::vector<std::string> command;  // the client, if there is a server
+  FabricOptions fabric;
+  std::optional<Trace> trace;  // one made in memory: then only fabric.name is read
+  PairOptions pair;
+  ReportOptions report;
+  std::optional<sim::Duration> timeout;
+  // What a failing run prints as the way to repeat it. None: made from the above. Empty: nothing.
+  std::optional<std::string> repeat;
+};
+
+// Returns the exit status, or throws Error if the command could not be started. It reaps every
+// child of the calling process, and the command inherits the standard descriptors: to capture the
+// output, or to make several runs at once, fork first.
+int run(const RunOptions& options);
+
+// `shadowverbs run` with these options, as a shell would take it.
+std::string repeat_line(const RunOptions& options);
+
+// Seconds, or a duration as a trace writes it. Throws Error.
+sim::Duration parse_timeout(const std::string& text);
+
+}  // namespace sv::tools
