@@ -53,7 +53,7 @@ TEST_CASE("an atomic on bad remote memory is REM_ACCESS_ERR") {
   NEEDS(Device().has_atomics(), "atomics");
   for (const Flaw flaw : kFlaws) {
     for (const ibv_wr_opcode opcode : kAtomics) {
-      CAPTURE(flaw);
+      INFO(name_of(flaw));
       const Pair p;
       const FlawedMemory target(p.remote.device, flaw, 8, IBV_ACCESS_REMOTE_ATOMIC, 8);
       p.local.qp.post(changing(p, opcode, p.local.buffer.sge(0, 8), target.remote()));
@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(Pair, "an atomic on a word that ends one byte past its region 
 TEST_CASE("an atomic with bad local memory is LOC_PROT_ERR, but has been executed") {
   NEEDS(Device().has_atomics(), "atomics");
   for (const Flaw flaw : kFlaws) {
-    CAPTURE(flaw);
+    INFO(name_of(flaw));
     Pair p;
     const FlawedMemory into(p.local.device, flaw, 8, IBV_ACCESS_LOCAL_WRITE);
     p.remote.buffer.store_word(0, 10);

@@ -199,6 +199,7 @@ TEST_CASE("binds and invalidations can be built") {
   b.local.receive_slots(9);
   ibv_wr_start(b.qp);
   ibv_wr_bind_mw(b.next(1), window.get(), first, &range);
+  window->rkey = first;
   ibv_wr_local_inv(b.next(2), first);
   ibv_wr_bind_mw(b.next(3), window.get(), second, &range);
   ibv_wr_send_inv(b.next(4), second);
@@ -228,7 +229,7 @@ TEST_CASE("an atomic write stores 8 aligned bytes, taken during the call") {
 TEST_CASE("an atomic write to bad memory is REM_ACCESS_ERR") {
   NEEDS(has_operations(IBV_QP_EX_WITH_ATOMIC_WRITE), "atomic write");
   for (const Flaw flaw : kFlaws) {
-    CAPTURE(flaw);
+    INFO(name_of(flaw));
     const Builder b(IBV_QP_EX_WITH_ATOMIC_WRITE);
     const FlawedMemory target(b.remote.device, flaw, 8, IBV_ACCESS_REMOTE_WRITE, 8);
     CHECK(write_atomically(b, target.remote(), 1) == failed(1, IBV_WC_REM_ACCESS_ERR));

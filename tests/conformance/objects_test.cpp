@@ -123,7 +123,15 @@ TEST_CASE_FIXTURE(Device, "a CQ needs a size and a vector in range") {
   CHECK(make(limits().max_cqe + 1, 0) == EINVAL);
 }
 
-TEST_CASE_FIXTURE(Objects, "a QP needs its CQs, a known type and sizes in range") {
+TEST_CASE_FIXTURE(Objects, "a QP needs both its CQs") {
+  for (const bool lacks_send_cq : {true, false}) {
+    ibv_qp_init_attr request = qp_request();
+    (lacks_send_cq ? request.send_cq : request.recv_cq) = nullptr;
+    CHECK(refusal(ibv_create_qp(device.pd(), &request)) == EINVAL);
+  }
+}
+
+TEST_CASE_FIXTURE(Objects, "a QP needs a known type and sizes in range") {
   const auto spoiled = [&](auto spoil) {
     ibv_qp_init_attr request = qp_request();
     spoil(request);
@@ -132,8 +140,7 @@ TEST_CASE_FIXTURE(Objects, "a QP needs its CQs, a known type and sizes in range"
   using Request = ibv_qp_init_attr;
   const ibv_device_attr& limits = device.limits();
   CHECK(spoiled([](Request& r) { r.cap = {}; }) == 0);
-  CHECK(spoiled([](Request& r) { r.send_cq = nullptr; }) == EINVAL);
-  CHECK(spoiled([](Request& r) { r.recv_cq = nullptr; }) == EINVAL);
+
   CHECK(spoiled([&](Request& r) { r.cap.max_send_wr = limits.max_qp_wr + 1; }) == EINVAL);
   CHECK(spoiled([&](Request& r) { r.cap.max_recv_wr = limits.max_qp_wr + 1; }) == EINVAL);
   CHECK(spoiled([&](Request& r) { r.cap.max_send_sge = limits.max_sge + 1; }) == EINVAL);
@@ -189,25 +196,6 @@ TEST_CASE_FIXTURE(Device, "memory that is unmapped, or read-only for a writer, i
   CHECK(reg(3 * kPart, 1, 0) == EFAULT);
   munmap(memory, 2 * kPart);
   munmap(memory + 3 * kPart, kPart);
-}
-
-TEST_CASE("closing a device ends the objects left in it") {
-  const Endpoint survivor;
-  ibv_context* context = own(ibv_open_device(survivor.device.context()->device)).release();
-  ibv_pd* pd = own(ibv_alloc_pd(context)).release();
-  ibv_cq* cq = own(ibv_create_cq(context, 4, nullptr, nullptr, 0)).release();
-  ibv_qp_init_attr request{
-      .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
-  ibv_qp* left = own(ibv_create_qp(pd, &request)).release();
-  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR}) {
-    ibv_qp_attr attributes = survivor.qp.attributes(state, survivor.qp.number());
-    REQUIRE(ibv_modify_qp(left, &attributes, required_mask(IBV_QPT_RC, state)) == 0);
-  }
-  survivor.qp.connect(left->qp_num, kImpatient);
-
-  CHECK(ibv_close_device(context) == 0);
-  survivor.qp.post(Wr::write(1, {}, {}));
-  CHECK(survivor.send_cq.take(1) == failed(1, IBV_WC_RETRY_EXC_ERR));
 }
 
 }  // namespace

@@ -10,6 +10,11 @@ namespace {
 constexpr size_t kBytes = 1 << 18;
 constexpr Setup kLarge{.bytes = kBytes};
 
+// An endpoint whose QP takes receives, and waits to meet its peer.
+struct Party : Endpoint {
+  explicit Party(const Setup& setup = {}) : Endpoint(setup) { qp.connect(0, {}, IBV_QPS_INIT); }
+};
+
 struct Card {
   uint32_t qpn;
   Remote memory;
@@ -28,7 +33,7 @@ Remote meet(const Line& line, const Endpoint& self, const Path& path = {}) {
 Remote at(Remote base, size_t offset) { return {base.address + offset, base.rkey}; }
 
 bool idle_peer(const Line& line) {
-  const Endpoint self;
+  const Party self;
   meet(line, self);
   line.await();
   return true;
@@ -39,7 +44,7 @@ TEST_CASE("WRITE, READ and SEND complete while the target process is stopped") {
   const Bytes near_bytes = noise(kBytes);
   const Bytes far_bytes = noise(kBytes);
   PeerProcess peer([&](const Line& line) {
-    Endpoint self(kLarge);
+    Party self(kLarge);
     self.buffer.store(0, far_bytes);
     self.qp.receive(1, self.buffer.sge(kPart, kPart));
     self.qp.receive(2, self.buffer.sge(2 * kPart, 8));
@@ -48,7 +53,7 @@ TEST_CASE("WRITE, READ and SEND complete while the target process is stopped") {
     self.buffer.expect(0, Bytes(near_bytes.begin(), near_bytes.begin() + 2 * kPart + 8));
     return self.recv_cq.take(2) == ok(1, 2) && self.buffer.as_expected();
   });
-  Endpoint self(kLarge);
+  Party self(kLarge);
   self.buffer.store(0, near_bytes);
   const Remote far = meet(peer.line(), self);
   peer.stop();
@@ -67,7 +72,7 @@ TEST_CASE("WRITE, READ and SEND complete while the target process is stopped") {
 
 TEST_CASE("an error and its events reach a process that was stopped at the time") {
   PeerProcess peer([](const Line& line) {
-    const Endpoint self;
+    const Party self;
     self.receive_slots(1, 2);
     self.recv_cq.arm();
     meet(line, self);
@@ -76,7 +81,7 @@ TEST_CASE("an error and its events reach a process that was stopped at the time"
            self.device.raises(IBV_EVENT_QP_ACCESS_ERR, self.qp.get()) &&
            self.qp.state() == IBV_QPS_ERR && self.buffer.as_expected();
   });
-  const Endpoint self;
+  const Party self;
   const Remote far = meet(peer.line(), self);
   peer.stop();
   self.qp.post(Wr::write(1, self.buffer.whole(), at(far, 1)));
@@ -89,7 +94,7 @@ TEST_CASE("an error and its events reach a process that was stopped at the time"
 TEST_CASE("a sleeping process is woken by each message, and echoes every byte") {
   constexpr uint32_t kSizes[] = {1, 32, 64, 65, 1024, 5000, 100000};
   PeerProcess peer([&](const Line& line) {
-    const Endpoint self(kLarge);
+    const Party self(kLarge);
     meet(line, self);
     for ([[maybe_unused]] const uint32_t size : kSizes) {
       self.recv_cq.arm();
@@ -100,7 +105,7 @@ TEST_CASE("a sleeping process is woken by each message, and echoes every byte") 
     }
     return true;
   });
-  Endpoint self(kLarge);
+  Party self(kLarge);
   meet(peer.line(), self);
   for (const uint32_t size : kSizes) {
     CAPTURE(size);
@@ -119,13 +124,13 @@ TEST_CASE("U7: a killed peer goes unnoticed while idle, and the next WR is RETRY
   for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
     CAPTURE(opcode);
     PeerProcess peer([](const Line& line) {
-      const Endpoint self;
+      const Party self;
       self.receive_slots(1);
       meet(line, self);
       line.await();
       return true;
     });
-    const Endpoint self;
+    const Party self;
     self.receive_slots(5);
     const Remote far = meet(peer.line(), self, kImpatient);
     peer.kill();
@@ -141,7 +146,7 @@ TEST_CASE("U7: a killed peer goes unnoticed while idle, and the next WR is RETRY
 
 TEST_CASE("a send that waits for a receive fails when the peer is killed") {
   PeerProcess peer(idle_peer);
-  const Endpoint self;
+  const Party self;
   meet(peer.line(), self, {.timeout = 13, .retry = 1});
   self.send_cq.arm();
   self.qp.post(Wr::send(1, {}));
@@ -153,14 +158,14 @@ TEST_CASE("a send that waits for a receive fails when the peer is killed") {
 
 TEST_CASE("a peer that has called exec is gone") {
   PeerProcess peer([](const Line& line) {
-    const Endpoint self;
+    const Party self;
     meet(line, self);
     dup2(line.descriptor(), STDIN_FILENO);
     dup2(line.descriptor(), STDOUT_FILENO);
     execlp("cat", "cat", nullptr);
     return false;
   });
-  const Endpoint self;
+  const Party self;
   const Remote far = meet(peer.line(), self, kImpatient);
   const auto echoes = [&] {
     peer.line().tell('?');
@@ -176,7 +181,7 @@ TEST_CASE("a sender that is stopped or killed in mid-stream wedges nothing at it
   for (int round = 0; round < 6; ++round) {
     CAPTURE(round);
     PeerProcess peer([](const Line& line) {
-      const Endpoint self(kLarge);
+      const Party self(kLarge);
       const Remote far = meet(line, self);
       for (bool first = true;; first = false) {
         self.qp.post(Wr::write(1, self.buffer.whole(), far));
@@ -184,7 +189,7 @@ TEST_CASE("a sender that is stopped or killed in mid-stream wedges nothing at it
         if (first) line.signal();
       }
     });
-    Endpoint self(kLarge);
+    Party self(kLarge);
     meet(peer.line(), self);
     peer.line().await();
     const bool stops = round % 2 == 0;
@@ -252,7 +257,7 @@ TEST_CASE("fetch-and-add is atomic across processes") {
     return sum;
   };
   const auto adder = [&](const Line& line) {
-    const Endpoint self;
+    const Party self;
     const Remote word = meet(line, self);
     line.await();
     line.tell(add_many(self, word));
@@ -261,9 +266,9 @@ TEST_CASE("fetch-and-add is atomic across processes") {
   const PeerProcess first(adder);
   const PeerProcess second(adder);
 
-  Endpoint target;
+  Party target;
   target.buffer.store_word(0, 0);
-  const Endpoint self;
+  const Party self;
   const Qp for_second(target.device, target.send_cq.get(), target.recv_cq.get());
   const Qp for_self(target.device, target.send_cq.get(), target.recv_cq.get());
   meet(first.line(), target);

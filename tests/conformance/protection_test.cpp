@@ -17,7 +17,7 @@ void check_both_sides_failed(const Pair& p) {
 TEST_CASE("a SEND or WRITE from bad local memory is LOC_PROT_ERR, and the peer sees nothing") {
   for (const Flaw flaw : kSourceFlaws) {
     for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE}) {
-      CAPTURE(flaw);
+      INFO(name_of(flaw));
       CAPTURE(opcode);
       const Pair p;
       const FlawedMemory source(p.local.device, flaw, 64, 0);
@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(Pair, "with both keys bad, a READ reports the remote one") {
 
 TEST_CASE("a READ into bad local memory is LOC_PROT_ERR, and the peer stays well") {
   for (const Flaw flaw : kFlaws) {
-    CAPTURE(flaw);
+    INFO(name_of(flaw));
     const Pair p;
     const FlawedMemory into(p.local.device, flaw, 64, IBV_ACCESS_LOCAL_WRITE);
     p.local.qp.post(Wr::read(1, into.sge(), p.remote.buffer.remote()));
@@ -72,7 +72,7 @@ TEST_CASE("a READ into bad local memory is LOC_PROT_ERR, and the peer stays well
 TEST_CASE("a receive into bad memory is LOC_PROT_ERR there and REM_OP_ERR at the sender") {
   for (const Flaw flaw : kFlaws) {
     for (const uint32_t length : kLengths) {
-      CAPTURE(flaw);
+      INFO(name_of(flaw));
       CAPTURE(length);
       const Pair p;
       const FlawedMemory into(p.remote.device, flaw, length, IBV_ACCESS_LOCAL_WRITE);
@@ -113,7 +113,7 @@ TEST_CASE("a receive one byte short is LOC_LEN_ERR there and REM_INV_REQ_ERR at 
 TEST_CASE("a WRITE or READ of bad remote memory is REM_ACCESS_ERR, with QP_ACCESS_ERR there") {
   for (const Flaw flaw : kFlaws) {
     for (const bool writes : {true, false}) {
-      CAPTURE(flaw);
+      INFO(name_of(flaw));
       CAPTURE(writes);
       const Pair p;
       const FlawedMemory target(p.remote.device, flaw, 3000,

@@ -31,6 +31,8 @@ void bring_to(const Qp& qp, ibv_qp_state state) {
   qp.move_to(IBV_QPS_RESET);
   qp.connect(qp.number(), {}, state);
   if (state > IBV_QPS_RTS) qp.move_to(state);
+  const Stopwatch watch;
+  while (state == IBV_QPS_SQD && qp.query().sq_draining != 0) REQUIRE(watch.within(kPatienceMs));
 }
 
 bool is_step_up(ibv_qp_state from, ibv_qp_state to) { return to == from + 1 && to <= IBV_QPS_RTS; }

@@ -151,7 +151,7 @@ TEST_CASE("a QP's error leaves the SRQ alone, and QP_LAST_WQE_REACHED follows") 
 TEST_CASE("a bad SRQ entry fails only itself and the QP that took it") {
   NEEDS(has_srq(), "shared receive queues");
   for (const Flaw flaw : kFlaws) {
-    CAPTURE(flaw);
+    INFO(name_of(flaw));
     const Star star(2);
     const FlawedMemory into(star.device, flaw, kMessageBytes, IBV_ACCESS_LOCAL_WRITE);
     receive(star.srq.get(), 1, into.sge());

@@ -20,7 +20,9 @@ void post_when_possible(const Qp& qp, const Wr& wr) {
 
 TEST_CASE("threads that post to one QP lose nothing, and each keeps its order") {
   constexpr uint64_t kEach = 200;
-  Pair p({.qp = {.send_wr = 32}, .bytes = kThreads * kEach * kSlotBytes});
+  Pair p({.qp = {.send_wr = 32},
+          .bytes = kThreads * kEach * kSlotBytes,
+          .cq_entries = kThreads * kEach});
   std::vector<ibv_wc> completions;
   in_parallel(kThreads + 1, [&](int thread) {
     if (thread == kThreads) {

@@ -30,7 +30,9 @@ struct Window : Pair {
   int post_bind(const ibv_mw_bind_info& info) {
     if (window->type == IBV_MW_TYPE_2) {
       rkey = ibv_inc_rkey(rkey);
-      return remote.qp.try_post(Wr::bind(1, window.get(), rkey, info));
+      const int error = remote.qp.try_post(Wr::bind(1, window.get(), rkey, info));
+      if (error == 0) window->rkey = rkey;  // for type 2, keeping this field true is up to us
+      return error;
     }
     ibv_mw_bind request{.wr_id = 1, .send_flags = IBV_SEND_SIGNALED, .bind_info = info};
     const int error = ibv_bind_mw(remote.qp.get(), window.get(), &request);
@@ -263,7 +265,9 @@ TEST_CASE("the key of a region or of a type 1 window, or a stale one, cannot be 
       w.remote.receive_slots(1);
       const Endpoint& actor = locally ? w.remote : w.local;
       actor.qp.post(locally ? Wr::local_invalidate(1, key) : w.send(1).with_invalidate(key));
-      CHECK(actor.send_cq.collect(1).at(0).status != IBV_WC_SUCCESS);
+      // A responder may acknowledge a SEND before it looks at the key.
+      const ibv_wc_status status = actor.send_cq.collect(1).at(0).status;
+      if (locally) CHECK(status != IBV_WC_SUCCESS);
       CHECK(w.remote.recv_cq.collect(1).at(0).status != IBV_WC_SUCCESS);
       w.reconnect();
       if (kind != kStale) w.check_writable(w.through());
@@ -315,6 +319,7 @@ TEST_CASE("threads bind, use and invalidate windows on one region") {
           {Wr::bind(1, window.get(), rkey, {region.mr.get(), address, kSlotBytes, kRemoteAccess}),
            Wr::write(2, slot(region, 4 + thread), {address, rkey})});
       must(cq.take(2) == ok(1, 2) ? 0 : EIO, "writing through a window");
+      window->rkey = rkey;
       qp.post(Wr::local_invalidate(3, rkey));
       cq.success();
     }
