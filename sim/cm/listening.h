@@ -6,8 +6,8 @@
 
 namespace sv::sim::cm {
 
-// Whether a live process listens on `port`, in any port space and on any address. The caller need
-// not have joined the fabric.
+// Whether a live process listens on `port`, in any port space and on any address. Port 0 stands
+// for any. The caller need not have joined the fabric.
 bool is_listening(const Fabric& fabric, uint16_t port);
 
 }  // namespace sv::sim::cm

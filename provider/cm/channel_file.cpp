@@ -1,0 +1,200 @@
+// An event channel's descriptor.
+//
+// It is one end of a socket pair, which holds a byte for each waiting event. So poll and epoll work
+// on it, and peeking at it sleeps just as the kernel's GET_EVENT does: it heeds O_NONBLOCK,
+// SA_RESTART and cancellation.
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "provider/cm/entry.h"
+#include "provider/cm/executor.h"
+#include "provider/kernel/device_file.h"
+#include "sim/faults/fault_point.h"
+#include "sim/log/notes.h"
+#include "sim/os/error.h"
+#include "sim/os/system.h"
+
+namespace sv::provider {
+namespace {
+
+namespace os = sim::os;
+using sim::refuse;
+using sim::Verb;
+using sim::cm::Manager;
+
+void explain(sim::Process& process, std::optional<Verb> verb, const sim::Error& error) {
+  note(process.fabric(),
+       {.kind = sim::NoteKind::refusal,
+        .owner = process.id(),
+        .injected = error.injected(),
+        .with_stack = true},
+       sim::concat(verb ? sim::name_in(sim::kVerbNames, *verb) : "rdma_cm", " failed with ",
+                   os::describe(error.number()), ": ", error.what()));
+}
+
+// The system call finds a bad address, where it is allowed. Memory checkers see only the memcpy.
+void copy_checked(void* to, const void* from, size_t size) {
+  if (size == 0) return;
+  const iovec local{to, size};
+  const iovec remote{const_cast<void*>(from), size};
+  const long copied =
+      os::call(SYS_process_vm_readv, os::call(SYS_gettid), &local, 1, &remote, 1, 0);
+  if (to == nullptr || from == nullptr || copied == -EFAULT ||
+      (copied >= 0 && static_cast<size_t>(copied) != size)) {
+    refuse(EFAULT, "a pointer leads to no memory");
+  }
+  std::memcpy(to, from, size);
+}
+
+class ChannelFile final : public DeviceFile {
+ public:
+  ChannelFile(Manager& manager, os::Descriptor far_end, bool is_first)
+      : manager_(manager), far_end_(std::move(far_end)), may_be_probe_(is_first) {
+    channel_.on_event = [this] {
+      // A full socket is readable already.
+      const char byte = 0;
+      if (os::call(SYS_sendto, far_end_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0) == 1) {
+        ++signals_;
+      }
+    };
+  }
+
+  ~ChannelFile() override {
+    if (manager_.process().is_inherited()) return;
+    const Manager::Turn turn(manager_);
+    manager_.close(channel_);
+  }
+
+  ssize_t write(int descriptor, std::span<const std::byte> bytes) override {
+    // As on Linux, a channel does not serve a forked child.
+    const bool is_inherited = manager_.process().is_inherited();
+    const std::optional<Verb> verb = cm::verb_of(bytes);
+    try {
+      if (is_inherited) refuse(EACCES, "the event channel was made before fork(): make a new one");
+      const cm::Command command = cm::decode(bytes);
+      if (verb) pass_rules(*verb, command);
+      while (!try_command(descriptor, command)) {
+        if (const int error = wait_for_event(descriptor)) return -error;
+      }
+      return static_cast<ssize_t>(bytes.size());
+    } catch (const sim::Error& error) {
+      explain(is_inherited ? *sim::Process::current() : manager_.process(), verb, error);
+      return -error.number();
+    }
+  }
+
+ private:
+  class Program final : public cm::Caller {
+   public:
+    void read(uint64_t address, std::span<std::byte> bytes) override {
+      copy_checked(bytes.data(), reinterpret_cast<const void*>(address), bytes.size());
+    }
+    void write(uint64_t address, std::span<const std::byte> bytes) override {
+      copy_checked(reinterpret_cast<void*>(address), bytes.data(), bytes.size());
+    }
+    sim::cm::Channel& channel_of(int descriptor) override {
+      other = std::dynamic_pointer_cast<ChannelFile>(find_file(descriptor));
+      other_descriptor = descriptor;
+      if (!other || other->manager_.process().is_inherited()) {
+        refuse(EINVAL, "descriptor ", descriptor, " is not an event channel of this process");
+      }
+      return other->channel_;
+    }
+
+    std::shared_ptr<ChannelFile> other;
+    int other_descriptor = -1;
+  };
+
+  void pass_rules(Verb verb, const cm::Command& command) {
+    if (may_be_probe_) {
+      const auto* creation = std::get_if<cm::CreateId>(&command.request);
+      if (creation == nullptr || creation->space == sim::cm::PortSpace::ib) return;
+      may_be_probe_ = false;
+    }
+    sim::Process& process = manager_.process();
+    if (!process.rules().watches(verb)) return;
+    sim::Identity party = identity_of(process.fabric(), process.id(), sim::PortId{});
+    if (command.id) {
+      const Manager::Turn turn(manager_);
+      const sim::cm::Id* id = manager_.ids().with_handle(*command.id);
+      if (id != nullptr) party = manager_.ids().identity_of(*id);
+    }
+    pass_call(process, verb, party);
+  }
+
+  bool try_command(int descriptor, const cm::Command& command) {
+    Program program;  // outlives the turn, as it may hold the last pointer to a channel
+    const Manager::Turn turn(manager_);
+    const bool done = cm::execute(manager_, channel_, program, command);
+    drop_spare_signals(descriptor);
+    if (program.other) program.other->drop_spare_signals(program.other_descriptor);
+    return done;
+  }
+
+  void drop_spare_signals(int descriptor) {
+    std::array<char, 256> bytes;
+    while (signals_ > channel_.events.size()) {
+      const size_t spare = std::min(signals_ - channel_.events.size(), bytes.size());
+      os::call(SYS_recvfrom, descriptor, bytes.data(), spare, MSG_DONTWAIT, 0, 0);
+      signals_ -= spare;
+    }
+  }
+
+  // Gives 0 once there may be an event, or an errno.
+  int wait_for_event(int descriptor) {
+    sim::Process& process = manager_.process();
+    if (process.has_work()) process.drive();
+    auto& blocked_in = process.record().blocked_in;
+    uint32_t mark = 1 + static_cast<uint32_t>(Verb::rdma_get_cm_event);
+    blocked_in = mark;
+    char byte = 0;
+    const ssize_t peeked = recv(descriptor, &byte, 1, MSG_PEEK);
+    blocked_in.compare_exchange_strong(mark, 0);
+    if (peeked <= 0) return peeked < 0 ? errno : EIO;
+    // Another thread may have closed it meanwhile, and its number may be another file's.
+    return find_file(descriptor).get() == this ? 0 : EBADF;
+  }
+
+  Manager& manager_;
+  const os::Descriptor far_end_;
+  sim::cm::Channel channel_;
+  size_t signals_ = 0;  // bytes in the socket; guarded by the manager's turn
+  std::atomic<bool> may_be_probe_;
+};
+
+// librdmacm starts by making a channel and an RDMA_PS_IB id of its own, to learn whether AF_IB
+// works. Those are not the program's calls, so `call` rules do not count them. A forked child
+// inherits both the library's answer and this flag.
+std::atomic<bool> has_opened = false;
+
+}  // namespace
+
+int open_cm_channel(int flags) {
+  Manager* manager = nullptr;
+  try {
+    manager = &Manager::current();
+    sim::Process& process = manager->process();
+    const bool is_first = !has_opened.exchange(true);
+    if (!is_first) {
+      pass_call(process, Verb::rdma_create_event_channel,
+                identity_of(process.fabric(), process.id(), sim::PortId{}));
+    }
+    std::array<int, 2> ends{};
+    const long result =
+        os::call(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+    if (result < 0) refuse(static_cast<int>(-result), "an event channel takes two descriptors");
+    os::Descriptor near_end(ends[0]);
+    os::Descriptor far_end(ends[1]);
+    if ((flags & O_NONBLOCK) != 0) os::call(SYS_fcntl, near_end.get(), F_SETFL, O_NONBLOCK);
+    attach_file(near_end.get(),
+                std::make_shared<ChannelFile>(*manager, std::move(far_end), is_first));
+    return near_end.release();
+  } catch (const sim::Error& error) {
+    if (manager != nullptr) explain(manager->process(), Verb::rdma_create_event_channel, error);
+    return -error.number();
+  } catch (const std::bad_alloc&) {
+    return -ENOMEM;
+  }
+}
+
+}  // namespace sv::provider

@@ -1,0 +1,149 @@
+#include "sim/cm/manager.h"
+
+#include <pthread.h>
+
+#include "sim/faults/rulebook.h"
+#include "sim/os/text.h"
+
+namespace sv::sim::cm {
+namespace {
+
+// Bounds one turn, so that a flood of messages cannot keep the program's own calls out.
+constexpr int kMostRounds = 16;
+
+std::mutex making;
+Manager* made = nullptr;
+
+}  // namespace
+
+Manager& Manager::current() {
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
+    std::construct_at(&making);
+    made = nullptr;
+  });
+  const std::lock_guard lock(making);
+  if (made == nullptr) made = new Manager(Process::current());
+  return *made;
+}
+
+Manager::Manager(std::shared_ptr<Process> process)
+    : process_(std::move(process)),
+      ids_(process_->fabric(), process_->id()),
+      ports_(process_->fabric(), open_region(process_->fabric()), process_->id()),
+      wire_(*process_),
+      addressing_(*process_, ids_, ports_),
+      connections_(ids_, ports_, wire_),
+      multicast_(*process_, ids_),
+      hook_(process_->add_hook([this] { const Turn turn(*this); })),
+      orders_(process_->take_cm_orders(
+          [this](const Rule& rule, uint32_t device) { return obey(rule, device); })) {}
+
+void Manager::destroy(Id& id) {
+  for (const auto event : id.unread) {
+    if (event->type == EventType::connect_request) destroy(*ids_.with_handle(event->subject));
+  }
+  multicast_.leave_all(id);
+  connections_.abandon(id);
+  ports_.release(id.binding);
+  ids_.erase(id);
+}
+
+void Manager::close(Channel& channel) {
+  for (const uint32_t handle : std::set(channel.handles)) {
+    Id* const id = ids_.with_handle(handle);
+    if (id != nullptr && !id->is_unseen) destroy(*id);
+  }
+}
+
+void Manager::settle() noexcept {
+  try {
+    notice_failed_devices();
+    // A dead peer's last messages are in the mailbox by now, and come before the news of its end.
+    const std::vector<ProcessId> dead = connections_.take_dead_peers();
+    bool busy = work();
+    for (const ProcessId peer : dead) connections_.mourn(peer);
+    busy = busy || !dead.empty();
+    for (int round = 0; busy && round < kMostRounds; ++round) busy = work();
+    if (busy) process_->fabric().wake(process_->id());
+    set_timer();
+  } catch (const std::exception&) {
+    // Out of memory. A message is lost at worst, which the protocol bears.
+  }
+}
+
+bool Manager::work() {
+  bool busy = wire_.collect();
+  const Time now = process_->fabric().now();
+  while (const auto message = wire_.take_due(now)) {
+    connections_.receive(*message);
+    busy = true;
+  }
+  while (Id* const id = ids_.take_due(now)) {
+    if (id->has_connection()) {
+      connections_.expire(*id);
+    } else {
+      addressing_.attempt(*id);
+    }
+    busy = true;
+  }
+  multicast_.report_due(now);
+  return busy;
+}
+
+void Manager::set_timer() {
+  const Time next =
+      std::min({ids_.next_deadline(), wire_.next_deadline(), multicast_.next_deadline()});
+  if (next >= (timers_.empty() ? kNever : *timers_.begin())) return;
+  process_->timers().at(next, [this, next] {
+    const Turn turn(*this);
+    timers_.erase(next);
+  });
+  timers_.insert(next);
+}
+
+bool Manager::obey(const Rule& rule, uint32_t device) {
+  const Turn turn(*this);
+  bool acted = false;
+  ids_.for_each([&](Id& id) {
+    if (!id.has_device || id.state == State::removed) return;
+    const auto& types = rule.match.qp_types;
+    const bool is_picked = rule.on == Point::time
+                               ? picks(rule.match.party, ids_.identity_of(id)) &&
+                                     (types.none() || types[id.qp_type % types.size()])
+                               : id.route.local.port.device == device;
+    if (!is_picked || (rule.action == Action::disconnect && id.state != State::established)) return;
+    acted = true;
+    const std::string reason = concat("injected by ", label_of(rule));
+    if (rule.action == Action::disconnect) {
+      connections_.sever(id);
+    } else if (static_cast<EventType>(rule.cm_event) == EventType::device_removal) {
+      remove_device_of(id, reason);
+    } else {
+      ids_.report_failure(id, {.type = EventType::addr_change}, reason, true);
+    }
+  });
+  return acted;
+}
+
+void Manager::notice_failed_devices() {
+  const Fabric& fabric = process_->fabric();
+  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
+    if (!fabric.is_fatal(device) || failed_devices_[device]) continue;
+    failed_devices_[device] = true;
+    ids_.for_each([&](Id& id) {
+      if (!id.has_device || id.state == State::removed || id.route.local.port.device != device)
+        return;
+      remove_device_of(id, concat(fabric.device(device).name.view(), " has failed"));
+    });
+  }
+}
+
+// The id stays, good only for destroying.
+void Manager::remove_device_of(Id& id, std::string_view reason) {
+  ids_.report_failure(id, {.type = EventType::device_removal}, reason, true);
+  connections_.abandon(id);
+  ports_.release(id.binding);
+  id.state = State::removed;
+}
+
+}  // namespace sv::sim::cm

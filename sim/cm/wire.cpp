@@ -1,0 +1,162 @@
+#include "sim/cm/wire.h"
+
+#include "sim/cm/faults.h"
+#include "sim/log/event_log.h"
+#include "sim/os/hash.h"
+
+namespace sv::sim::cm {
+namespace {
+
+// Long enough for the program at either end to act first.
+constexpr Duration kLongestHold = std::chrono::milliseconds(2);
+
+bool is_request(Kind kind) { return kind == Kind::req || kind == Kind::sidr_req; }
+
+std::optional<CmMessage> step_of(const Message& message) {
+  const Kind kind = message.kind == Kind::gone ? message.stands_for : message.kind;
+  if (kind < Kind::req || kind > Kind::sidr_rep) return std::nullopt;
+  return static_cast<CmMessage>(kind);
+}
+
+// Shared memory can be scribbled on.
+bool is_sound(const Fabric& fabric, const Message& message) {
+  const auto exists = [&](PortId port) {
+    return port.device < fabric.config().device_count &&
+           port.number - 1U < fabric.device(port.device).ports;
+  };
+  return exists(message.route.local.port) && exists(message.route.remote.port) &&
+         message.source.family <= Family::ib && message.destination.family <= Family::ib &&
+         failure_of({.cm_event = static_cast<uint32_t>(message.event)}, {}).event == message.event;
+}
+
+}  // namespace
+
+Silence Wire::send(Message message) {
+  const Fabric& fabric = process_.fabric();
+  if (const Duration delay = scheduled_delay(); delay != Duration{}) {
+    message.not_before = fabric.now() + delay;
+  }
+  const Silence silence = survives_rules(message, Direction::out)
+                              ? obstacle_between(fabric, message.from.identity, message.to.identity)
+                              : Silence::injected;
+  log(message, silence);
+  if (silence != Silence::none) return silence;
+  if (message.to.process && fabric.is_alive(message.to.process)) {
+    mailbox_.post(message);
+    return Silence::none;
+  }
+
+  // The host is still there, and answers as its kernel would.
+  if (!is_request(message.kind) && message.kind != Kind::dreq) return Silence::peer_dead;
+  Message answer =
+      is_request(message.kind) ? message.refusal(Cause::no_listener) : message.answer(Kind::drep);
+  answer.not_before = message.not_before;
+  return message.from.process == process_.id() ? send(answer) : Silence::peer_dead;
+}
+
+bool Wire::survives_rules(Message& message, Direction direction) {
+  const auto step = step_of(message);
+  if (!step) return true;
+  const Firing rule = ask_rules(process_, *step, direction,
+                                direction == Direction::out ? message.from : message.to);
+  if (!rule) return true;
+  switch (rule->action) {
+    case Action::drop:
+      return false;
+    case Action::delay:
+      message.not_before = std::max(message.not_before, process_.fabric().now()) +
+                           rule->duration.value_or(Duration{});
+      return true;
+    case Action::duplicate:
+      ++message.duplicates;
+      return true;
+    case Action::disconnect:
+      message.then_disconnect = 1;
+      return true;
+    case Action::reject: {
+      if (!is_request(message.kind) && message.kind != Kind::rep) return true;
+      Message refusal = message.refusal(Cause::rule);
+      if (refusal.kind == Kind::rej) refusal.status = static_cast<int32_t>(rule->reject_reason);
+      replace(message, refusal);
+      return false;
+    }
+    case Action::fail: {
+      const Failure failure = failure_of(*rule, EventType::connect_error);
+      Message verdict = message.answer(Kind::failure, failure.status);
+      verdict.event = failure.event;
+      replace(message, verdict);
+      return false;
+    }
+    default:
+      return true;
+  }
+}
+
+// The verdict goes to each end that knows of the connection, and no rule touches it.
+void Wire::replace(const Message& message, Message verdict) {
+  mailbox_.post(verdict);
+  if (is_request(message.kind)) return;
+  std::swap(verdict.from, verdict.to);
+  mailbox_.post(verdict);
+}
+
+Duration Wire::scheduled_delay() {
+  const FabricConfig& config = process_.fabric().config();
+  if (config.schedule == Schedule::eager || config.virtual_clock) return {};
+  if (config.schedule == Schedule::lazy) return kLongestHold;
+  const double draw = fraction(mix(config.seed, process_.record().order, ++sent_));
+  return std::chrono::duration_cast<Duration>(kLongestHold * std::max(2 * draw - 1, 0.0));
+}
+
+void Wire::log(const Message& message, Silence silence) {
+  const auto step = step_of(message);
+  if (!step) return;
+  const Identity& from = message.from.identity;
+  const Identity& to = message.to.identity;
+  Event event{.kind = EventKind::cm,
+              .code = static_cast<uint8_t>(*step),
+              .qp_type = from.qp_type,
+              .subject = {from.process, from.qp},
+              .peer = {to.process, to.qp},
+              .qpn = message.from.qpn,
+              .peer_qpn = message.to.qpn,
+              .port = from.port,
+              .peer_port = to.port,
+              .psn = message.first_psn,
+              .length = message.parameters.private_size,
+              .count = static_cast<uint32_t>(message.status)};
+  std::memcpy(event.payload.data(), message.parameters.private_data.data(), event.payload.size());
+  log_event(process_.fabric(), event);
+  if (silence == Silence::none) return;
+  event.kind = EventKind::dropped;
+  event.code = static_cast<uint8_t>(silence);
+  log_event(process_.fabric(), event);
+}
+
+bool Wire::collect() {
+  mailbox_.flush();
+  std::vector<Message> messages = mailbox_.collect();
+  for (Message& message : messages) {
+    if (!is_sound(process_.fabric(), message)) continue;
+    if (message.cause == Cause::rule || survives_rules(message, Direction::in)) hold(message);
+  }
+  return !messages.empty();
+}
+
+void Wire::hold(const Message& message) {
+  Queue& queue = queues_[message.from.key()];
+  queue.last_due = std::max({queue.last_due, message.not_before, process_.fabric().now()});
+  for (uint32_t copy = 0; copy <= message.duplicates; ++copy) {
+    held_.emplace(queue.last_due, message);
+    ++queue.length;
+  }
+}
+
+std::optional<Message> Wire::take_due(Time now) {
+  if (held_.empty() || next_deadline() > now) return std::nullopt;
+  const Message message = held_.extract(held_.begin()).mapped();
+  if (--queues_[message.from.key()].length == 0) queues_.erase(message.from.key());
+  return message;
+}
+
+}  // namespace sv::sim::cm

@@ -1,0 +1,44 @@
+// What befalls a message between two connection managers: rules, partitions and the schedule.
+//
+// A late message waits at its receiver, so that it still arrives if its sender exits meanwhile.
+#pragma once
+
+#include "sim/cm/mailbox.h"
+
+namespace sv::sim::cm {
+
+class Wire {
+ public:
+  explicit Wire(Process& process) : process_(process), mailbox_(process) {}
+
+  // Says what stopped the message, if anything is known to have.
+  Silence send(Message message);
+
+  // Takes in what has been sent to this process. False if there was nothing.
+  bool collect();
+  std::optional<Message> take_due(Time now);
+  Time next_deadline() const { return held_.empty() ? kNever : held_.begin()->first; }
+
+  bool is_unread(ProcessId receiver) { return mailbox_.is_unread(receiver); }
+
+ private:
+  // What the messages of one id that are held have in common.
+  struct Queue {
+    Time last_due{};
+    uint32_t length = 0;
+  };
+
+  bool survives_rules(Message& message, Direction direction);
+  void replace(const Message& message, Message verdict);
+  Duration scheduled_delay();
+  void log(const Message& message, Silence silence);
+  void hold(const Message& message);
+
+  Process& process_;
+  Mailbox mailbox_;
+  uint64_t sent_ = 0;
+  std::multimap<Time, Message> held_;
+  std::map<std::pair<uint32_t, uint64_t>, Queue> queues_;  // by the sender's End
+};
+
+}  // namespace sv::sim::cm
