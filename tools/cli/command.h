@@ -24,6 +24,12 @@ struct Option {
   bool required = false;
 
   bool is_named() const { return names.starts_with('-'); }
+  bool takes_value() const { return !std::holds_alternative<bool*>(target); }
+  std::vector<std::string> spellings() const {
+    const size_t comma = names.find(',');
+    if (comma == std::string::npos) return {names};
+    return {names.substr(0, comma), names.substr(comma + 1)};
+  }
 };
 
 struct Example {

@@ -75,14 +75,9 @@ void declare(CLI::App& parent, const Command& command) {
   for (const Option& option : command.options) declare(app, option);
   for (const Command& subcommand : command.subcommands) declare(app, subcommand);
   if (command.program == nullptr) return;
-  const auto store = [program = command.program](const CLI::results_t& words) {
-    *program = words;
-    return true;
-  };
-  app.add_option("COMMAND", store, "The program and its arguments, after --")
-      ->expected(1, -1)
-      ->allow_extra_args();
-  app.positionals_at_end();
+  // For the help alone: see take_program().
+  app.add_option("COMMAND", CLI::callback_t(), "The program and its arguments, after --")
+      ->expected(1, -1);
 }
 
 const Command* chosen(const CLI::App& app, const std::vector<Command>& commands) {
@@ -94,16 +89,23 @@ const Command* chosen(const CLI::App& app, const std::vector<Command>& commands)
   return nullptr;
 }
 
-// CLI11 gives a meaning to some words ("[a,b]", "++") even after "--", so it never sees those.
-Words take_program(Words& words, const std::vector<Command>& commands) {
-  const auto dashes = std::find(words.begin(), words.end(), "--");
-  const bool wanted = std::any_of(commands.begin(), commands.end(), [&](const Command& command) {
-    return !words.empty() && command.name == words[0] && command.program != nullptr;
+bool takes_value(const Command& command, const std::string& word) {
+  return std::ranges::any_of(command.options, [&](const Option& option) {
+    return option.takes_value() && std::ranges::count(option.spellings(), word) != 0;
   });
-  if (!wanted || dashes == words.end()) return {};
-  Words program(dashes, words.end());
-  words.erase(dashes, words.end());
-  return program;
+}
+
+// CLI11 gives a meaning to some words ("[a,b]", "++") even after "--", so it never sees a
+// program's.
+void take_program(Words& words, const Command& command) {
+  auto positionals = std::ranges::count(command.options, false, &Option::is_named);
+  auto word = words.begin() + 1;
+  for (; word != words.end() && *word != "--"; ++word) {
+    if (!word->starts_with('-') && positionals-- == 0) break;
+    if (takes_value(command, *word) && word + 1 != words.end()) ++word;
+  }
+  command.program->assign(word != words.end() && *word == "--" ? word + 1 : word, words.end());
+  words.erase(word, words.end());
 }
 
 int dispatch(Words words) {
@@ -114,7 +116,11 @@ int dispatch(Words words) {
   app.require_subcommand(0, 1);
   for (const Command& command : commands) declare(app, command);
 
-  const Words program = take_program(words, commands);
+  for (const Command& command : commands) {
+    if (command.program != nullptr && !words.empty() && words[0] == command.name) {
+      take_program(words, command);
+    }
+  }
   std::reverse(words.begin(), words.end());
   try {
     app.parse(words);
@@ -130,11 +136,6 @@ int dispatch(Words words) {
   if (command == nullptr) {
     std::fprintf(stderr, "%s\n", app.help().c_str());
     return kExitOwnError;
-  }
-  if (!program.empty()) {
-    // If the program's name came before the dashes, they are one of its arguments.
-    Words& all = *command->program;
-    all.insert(all.end(), program.begin() + (all.empty() ? 1 : 0), program.end());
   }
   return command->run();
 }

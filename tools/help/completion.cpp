@@ -47,12 +47,6 @@ else
 fi
 )sh";
 
-Words spellings_of(const Option& option) {
-  const size_t comma = option.names.find(',');
-  if (comma == std::string::npos) return {option.names};
-  return {option.names.substr(0, comma), option.names.substr(comma + 1)};
-}
-
 void add_values(const Option& option, Words& words) {
   words.insert(words.end(), option.choices.begin(), option.choices.end());
   const bool is_trace = option.names == "--trace" || option.names.starts_with("TRACE");
@@ -84,9 +78,8 @@ Words candidates(const Words& typed) {
       add_values(option, words);
       continue;
     }
-    const Words spellings = spellings_of(option);
-    if (!std::holds_alternative<bool*>(option.target) &&
-        std::ranges::count(spellings, typed.back())) {
+    const Words spellings = option.spellings();
+    if (option.takes_value() && std::ranges::count(spellings, typed.back())) {
       words.clear();
       add_values(option, words);
       break;

@@ -18,9 +18,8 @@ using namespace std::chrono_literals;
 constexpr std::string_view kPlaceholder = "{port}";
 constexpr uint16_t kAnyPort = 0;
 
-// How long a side may go on once the other has failed. A client needs time to run out of retries.
+// How long a server may go on after its client has failed.
 constexpr auto kServerGrace = 500ms;
-constexpr auto kClientGrace = 5s;
 
 std::string with_port(std::string text, uint16_t port) {
   for (size_t at = 0; (at = text.find(kPlaceholder, at)) != std::string::npos;) {
@@ -78,15 +77,17 @@ int end_without_client(Supervisor& supervisor, const Child& server) {
   return supervisor.last_signal() != 0 ? kExitSignalBase + supervisor.last_signal() : kExitOwnError;
 }
 
-int await_both(Supervisor& supervisor, const Child& server, const Child& client, bool stop_server) {
+int await_both(Supervisor& supervisor, const Child& server, const Child& client,
+               const PairOptions& options) {
   supervisor.wait_until([&] { return client.status || has_failed(server); });
   const bool server_failed_first = has_failed(server);
   const auto both_ended = [&] { return server.status && client.status; };
   if (server_failed_first) {
-    supervisor.wait_until(both_ended, kClientGrace);
+    supervisor.wait_until(both_ended, options.client_grace);
   } else if (has_failed(client)) {
     supervisor.wait_until(both_ended, kServerGrace);
-  } else if (!stop_server && !supervisor.wait_until(both_ended, 10s) && !supervisor.timed_out()) {
+  } else if (!options.stop_server && !supervisor.wait_until(both_ended, 10s) &&
+             !supervisor.timed_out()) {
     std::fputs("shadowverbs: still waiting for the server to end (see --stop-server)\n", stderr);
     supervisor.wait_until(both_ended);
   }
@@ -154,8 +155,7 @@ int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, const PairOption
     supervisor.wait_until(is_settled);
   }
   if (!is_ready) return end_without_client(supervisor, server);
-  return await_both(supervisor, server, supervisor.start(client, {.label = "client"}),
-                    options.stop_server);
+  return await_both(supervisor, server, supervisor.start(client, {.label = "client"}), options);
 }
 
 }  // namespace sv::tools

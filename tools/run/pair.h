@@ -1,6 +1,7 @@
 // A server and its client in one run.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ struct PairOptions {
   std::optional<std::string> server;    // a shell command; none: the run has no pair
   std::optional<std::string> wait_for;  // a port, "{port}", "any" or "nothing"
   bool stop_server = false;
+  // How long a client may go on after its server has failed: it needs time to run out of retries.
+  std::chrono::milliseconds client_grace{5000};
 };
 
 // --server, --wait-for and --stop-server, bound to `options`; and the words that give them again.

@@ -4,6 +4,7 @@
 
 #include "tools/cli/error.h"
 #include "tools/cli/quote.h"
+#include "tools/report/reporter.h"
 #include "tools/run/fabrics/membership.h"
 #include "tools/run/process/program.h"
 #include "tools/run/process/supervisor.h"

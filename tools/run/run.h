@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/run/pending.h"
+#include "tools/report/options.h"
 #include "tools/run/fabric_options.h"
 #include "tools/run/pair.h"
 

@@ -109,6 +109,7 @@ void Supervisor::stop_all() {
     if (!signal_all(waited < kTimeToEnd ? 0 : SIGKILL)) break;
     serve(5ms);
   }
+  reap();
 }
 
 // False if none is left.

@@ -1,0 +1,123 @@
+// The device inside all kinds of process.
+#include <doctest/doctest.h>
+
+#include <filesystem>
+
+#include "support/files.h"
+#include "support/pair.h"
+
+namespace sv::test {
+namespace {
+
+std::string program(const std::string& name) { return build_path("tests/hosts/" + name); }
+bool is_built(const std::string& name) { return std::filesystem::exists(program(name)); }
+
+Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+void check_passed(const Result& result) {
+  INFO(result);
+  CHECK(result.status == 0);
+  CHECK(result.printed("every byte is right"));
+}
+
+PairResult check_exchange(const Words& host, const Words& options = {}) {
+  const TempFolder folder;
+  PairResult result = run_pair({.server = host + Words{"listen", folder / "socket"},
+                                .client = host + Words{"connect", folder / "socket"},
+                                .options = options});
+  check_passed(result.server);
+  check_passed(result.client);
+  return result;
+}
+
+const Words kPidNamespace{"unshare", "--user",       "--map-current-user", "--pid",
+                          "--fork",  "--mount-proc", "--kill-child"};
+
+bool can_make_namespaces() {
+  return run(kPidNamespace + Words{"true"}, {.unprivileged = true}).status == 0;
+}
+
+// Old runtimes of the sanitizers cannot start under the address randomisation of new kernels.
+Words sanitized(const std::string& name) {
+  const Words plainly{"setarch", "--addr-no-randomize"};
+  return (run(plainly + Words{"true"}).status == 0 ? plainly : Words{}) + Words{program(name)};
+}
+
+TEST_CASE("a plain program") {
+  const PairResult result = check_exchange({program("exchange")});
+  CHECK(result.server.err.empty());
+  CHECK(result.client.out == "side 2: every byte is right\n");
+}
+
+TEST_CASE("a fortified program") { check_exchange({program("exchange_fortified")}); }
+
+TEST_CASE("a program that loads libibverbs by dlopen, unloads it, and loads it again") {
+  check_exchange({program("plugin_host"), program("libexchange_module.so")});
+}
+
+TEST_CASE("a program that forks after opening the device") {
+  for (const char* fork_safety : {"RDMAV_FORK_SAFE", "RDMAV_FORK_SAFE=1"}) {
+    const Result result = run(on_device({program("exchange"), "fork"}),
+                              {.environment = {fork_safety}, .unprivileged = true});
+    check_passed(result);
+    CHECK(result.printed("side 1"));
+    CHECK(result.printed("side 2"));
+  }
+}
+
+TEST_CASE("AddressSanitizer" * doctest::skip(!is_built("exchange_address"))) {
+  check_exchange(sanitized("exchange_address"));
+  // A test runner may set options of its own in place of ours.
+  check_exchange(Words{"env", "ASAN_OPTIONS=detect_leaks=1"} + sanitized("exchange_address"));
+}
+
+TEST_CASE("ThreadSanitizer" * doctest::skip(!is_built("exchange_thread"))) {
+  check_exchange(sanitized("exchange_thread"));
+  check_exchange(sanitized("exchange_thread"), {"--schedule", "lazy"});
+}
+
+TEST_CASE("valgrind" * doctest::skip(!is_installed("valgrind"))) {
+  const PairResult result = check_exchange({"valgrind", "--quiet", "--error-exitcode=9",
+                                            "--leak-check=full", "--errors-for-leak-kinds=definite",
+                                            "--show-leak-kinds=definite", program("exchange")});
+  CHECK(result.server.err == "");
+}
+
+TEST_CASE("gdb, with a stop while the peer writes" * doctest::skip(!is_installed("gdb"))) {
+  const PairResult result = check_exchange(
+      {"gdb", "-nx", "-batch", "-return-child-result", "-iex", "set debuginfod enabled off", "-ex",
+       "break await_completions", "-ex", "run", "-ex", "continue", "--args", program("exchange")});
+  CHECK(result.server.printed("Breakpoint 1, "));
+}
+
+TEST_CASE("a seccomp filter that refuses process_vm_writev") {
+  check_exchange({program("confine"), program("exchange")});
+  const Result doctor = run(Words{program("confine")} + shadowverbs({"doctor"}));
+  INFO(doctor);
+  CHECK(doctor.status == 0);
+  CHECK(doctor.printed("by /proc/PID/mem"));
+}
+
+TEST_CASE("two PID namespaces, in which both sides have the same PID" *
+          doctest::skip(!can_make_namespaces())) {
+  check_exchange(kPidNamespace + Words{program("exchange")});
+}
+
+TEST_CASE("two containers that share only the fabrics' folder" *
+          doctest::skip(!can_make_namespaces())) {
+  const TempFolder folder;
+  const Launch launch{.environment = {"SHADOWVERBS_TMPDIR=" + folder.path()}, .unprivileged = true};
+  const auto container = [&](const char* role) {
+    return kPidNamespace + Words{"--net", "--ipc", program("confine")} +
+           on_device({program("exchange"), role, folder / "socket"}, {"--fabric", "shared"});
+  };
+  Process server(container("listen"), launch);
+  check_passed(run(container("connect"), launch));
+  check_passed(server.wait());
+}
+
+}  // namespace
+}  // namespace sv::test

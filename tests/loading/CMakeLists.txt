@@ -1,0 +1,19 @@
+# These run inside `shadowverbs run`, and call libc as programs do.
+add_executable(preload_test descriptors_test.cpp paths_test.cpp)
+target_link_libraries(preload_test PRIVATE test_support ibverbs Threads::Threads ${CMAKE_DL_LIBS})
+add_test(NAME loading.preload COMMAND shadowverbs run --timeout 300 -- $<TARGET_FILE:preload_test>)
+
+# These start the command.
+add_executable(command_test command_test.cpp fabrics_test.cpp pair_test.cpp releases_test.cpp
+                            run_test.cpp sysfs_test.cpp)
+target_link_libraries(command_test PRIVATE test_support shadowverbs_provider_headers shadowverbs_cli
+                                           ${CMAKE_DL_LIBS})
+foreach(suite command fabrics pair releases run sysfs)
+  add_test(NAME loading.${suite} COMMAND command_test --source-file=*/${suite}_test.cpp)
+endforeach()
+
+# A program with no loader at all.
+add_executable(static_program static_program.c)
+target_compile_options(static_program PRIVATE -fno-sanitize=all)
+target_link_options(static_program PRIVATE -static -fno-sanitize=all)
+add_dependencies(command_test static_program)

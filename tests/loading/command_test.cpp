@@ -1,0 +1,102 @@
+// Help, the man page, completion and the doctor.
+#include <sstream>
+
+#include "support/expect.h"
+#include "support/files.h"
+#include "tools/cli/quote.h"
+
+namespace sv::test {
+namespace {
+
+Words subcommands() {
+  std::istringstream lines(run(shadowverbs({"completion", "--next", "--"})).out);
+  Words names;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with('-')) names.push_back(line);
+  }
+  REQUIRE(names.size() >= 5);
+  return names;
+}
+
+// What bash offers at the end of `shadowverbs WORDS`.
+std::string bash_offers(const std::string& words) {
+  return run({"bash", "-c",
+              "source <(\"$0\" completion bash); COMP_WORDS=(\"$0\" " + words +
+                  "); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _shadowverbs; echo "
+                  "\"${COMPREPLY[*]}\"",
+              shadowverbs_path()})
+      .out;
+}
+
+TEST_CASE("the version, and help with examples for every subcommand") {
+  expect(shadowverbs({"--version"}), 0, "shadowverbs " SHADOWVERBS_VERSION "\n");
+  expect(shadowverbs({}), 125, "Usage:");
+  expect(shadowverbs({"no-such"}), 125, "no-such");
+  for (const std::string& name : subcommands())
+    expect(shadowverbs({name, "--help"}), 0, "Examples:");
+}
+
+TEST_CASE("the man page and the command reference have every subcommand") {
+  const Result source = expect(shadowverbs({"manual"}), 0);
+  const std::string reference = read_file(source_path("docs/commands.md"));
+  for (const std::string& name : subcommands()) {
+    INFO(name);
+    CHECK(source.printed(".SS \\&shadowverbs " + name + "\n"));
+    CHECK(reference.find("`" + name + "`") != std::string::npos);
+  }
+  if (!is_installed("groff")) return;
+  const Result page = run({"groff", "-man", "-ww", "-Tascii", "-P-cbou"}, {.input = source.out});
+  CHECK(page.err == "");
+  CHECK(page.printed("eval \"$(shadowverbs env)\""));
+}
+
+TEST_CASE("the examples of the command reference run") {
+  const TempFolder folder;
+  const Launch launch{.environment = {"SHADOWVERBS_TMPDIR=" + folder.path(),
+                                      "PATH=" + build_path("bin") + ":/usr/bin:/bin"}};
+  const std::string page = read_file(source_path("docs/commands.md"));
+  const std::string fence = "```sh\n";
+  for (size_t at = 0; (at = page.find(fence, at)) != std::string::npos;) {
+    at += fence.size();
+    expect({"sh", "-ec", page.substr(at, page.find("```", at) - at)}, 0, "", launch);
+  }
+}
+
+TEST_CASE("bash completes subcommands, options and values") {
+  CHECK(bash_offers("doc") == "doctor\n");
+  CHECK(bash_offers("run --sch") == "--schedule\n");
+  CHECK(bash_offers("run --schedule ''") == "eager lazy random\n");
+  CHECK(bash_offers("run --profile roc") == "roce\n");
+  CHECK(bash_offers("run --trace " + source_path("LICEN")) == source_path("LICENSE") + "\n");
+  CHECK(bash_offers("run -- ibv_devin").starts_with("ibv_devinfo"));
+}
+
+TEST_CASE("zsh completes too" * doctest::skip(!is_installed("zsh"))) {
+  expect({"zsh", "-fc",
+          "compdef() {}; compadd() { print -rn -- \"$2 \" }; source <($0 completion zsh); "
+          "words=($0 run --schedule ''); CURRENT=4; _shadowverbs",
+          shadowverbs_path()},
+         0, "eager lazy random");
+}
+
+TEST_CASE("a shell reads quoted words back as they were") {
+  const Words words{"printf", "<%s>", "",    "a b", "it's", "$HOME`id`",
+                    "*",      "~",    "a=b", "\n",  "#",    "\\"};
+  CHECK(run(shell(tools::shell_join(words))).out == run(words).out);
+  CHECK(tools::shell_quote("--seed=1") == "--seed=1");
+  CHECK(tools::shell_quote("a=b") == "'a=b'");
+}
+
+TEST_CASE("the doctor says what it found") {
+  const Result result =
+      expect(shadowverbs({"doctor", "ibv_devices"}), 0, "", {.unprivileged = true});
+  for (const char* finding : {"release ", "MiB free", "peer memory", "opened shadow0"}) {
+    CHECK(result.printed(finding));
+  }
+  Words stripped = shadowverbs({"doctor", "--here"});
+  stripped.insert(stripped.begin(), {"env", "-u", "RDMAV_DRIVERS"});
+  expect(on_device(stripped), 1, "to mend:");
+}
+
+}  // namespace
+}  // namespace sv::test

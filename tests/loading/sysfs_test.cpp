@@ -1,0 +1,62 @@
+// sysfs, as scripts read it.
+#include "support/expect.h"
+
+namespace sv::test {
+namespace {
+
+const std::string kPort = "/sys/class/infiniband/shadow0/ports/1";
+
+TEST_CASE("the shell's tools work on literal paths") {
+  const Result result = expect(
+      on_device(shell("ls /sys/class/infiniband; ls -lR /sys/class/infiniband/ /dev/infiniband "
+                      ">/dev/null; echo /sys/class/infiniband/*/ports/*; realpath " +
+                      kPort + "/..; test -c /dev/infiniband/rdma_cm")),
+      0, "", {.unprivileged = true});
+  CHECK(result.out == "shadow0\n" + kPort + "\n/sys/class/infiniband/shadow0/ports\n");
+  CHECK(result.err == "");
+}
+
+TEST_CASE("Python works on literal paths" * doctest::skip(!is_installed("python3"))) {
+  expect(on_device({"python3", "-c",
+                    "import glob, os, pathlib\n"
+                    "path, = glob.glob('/sys/class/infiniband/*/ports/1/state')\n"
+                    "print(os.path.realpath(path), pathlib.Path(path).read_text())"}),
+         0, kPort + "/state 4: ACTIVE");
+}
+
+TEST_CASE("a port's state is live, however the file is reached") {
+  const std::string trace =
+      R"({"version": 1, "faults": [{"on": "time", "at": "0s", "do": "port_down"}]})";
+  for (const std::string& script :
+       {"cat " + kPort + "/state", "cd " + kPort + "; cat state",
+        "cd " + kPort + "/gids; cat ../state", "grep -rh --include=state . " + kPort,
+        "read -r line <" + kPort + "/state; echo \"$line\"",
+        std::string("cat \"$SYSFS_PATH\"/class/infiniband/*/ports/1/state")}) {
+    expect(on_device(shell(script), {"--trace", trace}), 0, "1: DOWN\n");
+  }
+}
+
+TEST_CASE("counters count the traffic") {
+  const std::string counter = "cat " + kPort + "/counters/port_xmit_data";
+  const std::string pingpong = "ibv_rc_pingpong -s 400 -n 10 -p {port}";
+  // Each side sends 4,000 bytes, and the counter is in words of four.
+  const Result result =
+      expect(on_device(shell(counter + "; " + pingpong + " localhost >/dev/null; " + counter),
+                       {"--server", pingpong + " >/dev/null"}),
+             0);
+  CHECK(result.out == "[client] 0\n[client] 2000\n");
+}
+
+TEST_CASE("each device and port of a trace is there, in order") {
+  const std::string trace = R"({"version": 1, "devices": [
+      {"name": "first", "ports": 2}, {"name": "second", "profile": "roce"}, {"name": "third"}]})";
+  const Result result =
+      expect(on_device(shell("ibv_devices | awk 'NR > 2 {print $1}'; cd /sys/class/infiniband; "
+                             "ls first/ports; cat second/ports/1/gid_attrs/*/0"),
+                       {"--trace", trace}),
+             0);
+  CHECK(result.out == "first\nsecond\nthird\n1\n2\nlo\nRoCE v2\n");
+}
+
+}  // namespace
+}  // namespace sv::test

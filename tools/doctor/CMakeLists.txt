@@ -1,0 +1,1 @@
+shadowverbs_add_tool(LINK shadowverbs_run shadowverbs_provider_headers COMMANDS doctor)
