@@ -11,5 +11,4 @@ namespace sv::provider {
   return nullptr;
 }
 [[gnu::weak]] int create_completion_channel(uint32_t) { return -EOPNOTSUPP; }
-[[gnu::weak]] int open_cm_channel(int) { return -ENODEV; }
 }  // namespace sv::provider

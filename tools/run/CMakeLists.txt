@@ -1,5 +1,2 @@
 shadowverbs_add_tool(LINK shadowverbs_trace shadowverbs_report COMMANDS run env)
 add_dependencies(shadowverbs shadowverbs_preload shadowverbs_provider)
-if(EXISTS "${PROJECT_SOURCE_DIR}/sim/cm/registry.cpp")
-  target_compile_definitions(shadowverbs_run PRIVATE HAVE_CM)
-endif()

@@ -44,10 +44,7 @@ std::optional<uint16_t> awaited_port(const PairOptions& options, uint16_t chosen
 // Another program's listener does not count, even on the port that we wait for.
 bool is_listening(const sim::Fabric& fabric, uint16_t port,
                   const std::vector<TcpListener>& before) {
-#ifdef HAVE_CM
   if (sim::cm::is_listening(fabric, port)) return true;
-#endif
-  (void)fabric;
   std::vector<TcpListener> fresh = tcp_listeners();
   std::erase_if(fresh, [&](const TcpListener& listener) {
     return (port != kAnyPort && listener.port != port) || std::ranges::count(before, listener) != 0;
