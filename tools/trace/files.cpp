@@ -67,9 +67,12 @@ bool has_folder(const std::string& path) { return path.find('/') != std::string:
 
 std::vector<ShippedFile> shipped(Shelf shelf) {
   constexpr std::array<const char*, 3> kFolders{"traces", "traces/scenarios", "traces/profiles"};
+  return traces_in(data_folder() / kFolders.at(static_cast<size_t>(shelf)));
+}
+
+std::vector<ShippedFile> traces_in(const fs::path& folder) {
   std::vector<ShippedFile> files;
   std::error_code missing;
-  const fs::path folder = data_folder() / kFolders.at(static_cast<size_t>(shelf));
   for (const auto& entry : fs::directory_iterator(folder, missing)) {
     const fs::path& path = entry.path();
     if (path.extension() == ".json") files.push_back({path.stem(), path});

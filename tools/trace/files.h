@@ -30,6 +30,9 @@ struct Document {
 Document find_trace(const std::string& path_or_name);
 Document find_profile(const std::string& path_or_name);
 
+// The .json files of a folder, sorted by name.
+std::vector<ShippedFile> traces_in(const std::filesystem::path& folder);
+
 // Returns `read(root)`, and turns a mistake into a TraceError that names the source.
 template <class Read>
 auto read_document(std::string_view text, const std::string& source, Read read) {

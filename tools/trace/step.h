@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "sim/fabric/counters.h"
 #include "sim/faults/rule.h"
 
 namespace sv::tools {
@@ -121,8 +122,8 @@ struct Work {
   uint32_t count = 1;
   std::string mr;  // empty: the queue's own
   uint32_t offset = 0;
-  uint32_t length = 64;
-  uint32_t sges = 1;  // the bytes are cut into this many pieces
+  std::optional<uint32_t> length;  // none: 8 for an atomic, and otherwise 64
+  uint32_t sges = 1;               // the bytes are cut into this many pieces
   bool bad_lkey = false;
 };
 
@@ -242,7 +243,8 @@ struct ExpectMemory {
 };
 
 struct ExpectCounter {
-  std::string counter;
+  uint32_t device = 0;
+  sim::Counter counter{};
   uint64_t min = 0;
   uint64_t max = UINT64_MAX;
 };

@@ -118,14 +118,13 @@ std::vector<sim::Rule> parse_rules(std::string_view text, const std::string& sou
     if (faults == nullptr && root.find("version") == nullptr) {
       return rules_slot(rules, context).read(root);
     }
-    // All of the trace is checked, but its rules are read against the devices that are there.
-    Node rest = root;
-    std::erase_if(rest.members, [&](const json::Member& member) {
-      return json::folded(member.key) == "steps" ||
-             (faults != nullptr && member.position == faults->position);
-    });
-    Trace trace{.source = source};
-    TraceForm(trace).read(rest);
+    Trace unused{.source = source};
+    TraceForm form(unused);
+    Fields fields = form.fields();
+    for (Field& field : fields) {
+      if (field.key != "version") field.slot.read = [](const Node&) {};
+    }
+    read_object(root, fields, "a trace");
     if (faults != nullptr) rules_slot(rules, context).read(faults->value);
   });
   return rules;
@@ -153,11 +152,11 @@ std::string trace_schema() {
   Trace trace;
   Definitions parts;
   Node schema = Node::object()
-                    .add("$schema", Node::string("https://json-schema.org/draft/2020-12/schema"))
+                    .add("$schema", Node::string("http://json-schema.org/draft-07/schema#"))
                     .add("title", Node::string("A shadowverbs trace, version 1"));
   const Node body = object_schema(TraceForm(trace).fields(), parts);
   schema.members.insert(schema.members.end(), body.members.begin(), body.members.end());
-  return json::indented(schema.add("$defs", parts.all()));
+  return json::indented(schema.add("definitions", parts.all()));
 }
 
 sim::Schedule parse_schedule(std::string_view text) {

@@ -50,7 +50,7 @@ Node Definitions::refer(std::string_view name, const std::function<Node()>& make
   std::string key(name);
   std::replace(key.begin(), key.end(), ' ', '_');
   if (const auto [part, added] = parts_.try_emplace(key); added) part->second = make();
-  return Node::object().add("$ref", Node::string("#/$defs/" + key));
+  return Node::object().add("$ref", Node::string("#/definitions/" + key));
 }
 
 Node Definitions::all() const {

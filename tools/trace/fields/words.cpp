@@ -7,6 +7,7 @@
 
 #include "sim/config/names.h"
 #include "sim/config/opcodes.h"
+#include "sim/fabric/counters.h"
 #include "sim/faults/rule.h"
 
 namespace sv::tools::words {
@@ -19,9 +20,10 @@ Word word(std::string_view text, Enum value) {
   return {text, static_cast<uint32_t>(value)};
 }
 
-Names opcode_names() {
+template <class Table>
+Names names_in(const Table& table) {
   Names names;
-  for (const sim::OpcodeInfo& opcode : sim::kOpcodes) names.push_back(opcode.name);
+  for (const auto& row : table) names.push_back(row.name);
   return names;
 }
 
@@ -57,7 +59,7 @@ SHADOWVERBS_VOCABULARY(
                    "partition", "host_down",  "device_fatal"}))
 
 SHADOWVERBS_VOCABULARY(opcodes, "opcode",
-                       numbered(opcode_names(),
+                       numbered(names_in(sim::kOpcodes),
                                 {word("WRITE", Opcode::rdma_write), word("READ", Opcode::rdma_read),
                                  word("WRITE_WITH_IMM", Opcode::rdma_write_with_imm),
                                  word("COMP_SWAP", Opcode::compare_swap),
@@ -108,6 +110,8 @@ SHADOWVERBS_VOCABULARY(cm_events, "CM event",
                         word("CONNECT_ERROR", RDMA_CM_EVENT_CONNECT_ERROR),
                         word("UNREACHABLE", RDMA_CM_EVENT_UNREACHABLE),
                         word("MULTICAST_ERROR", RDMA_CM_EVENT_MULTICAST_ERROR),
+                        word("REJECTED", RDMA_CM_EVENT_REJECTED),
+                        word("DISCONNECTED", RDMA_CM_EVENT_DISCONNECTED),
                         word("ADDR_CHANGE", RDMA_CM_EVENT_ADDR_CHANGE),
                         word("DEVICE_REMOVAL", RDMA_CM_EVENT_DEVICE_REMOVAL)},
                        {"RDMA_CM_EVENT_"})
@@ -140,5 +144,7 @@ SHADOWVERBS_VOCABULARY(rights, "access right",
                        {"IBV_ACCESS_"})
 
 SHADOWVERBS_VOCABULARY(orders, "order", numbered(Names{"exact", "per_qp", "any"}))
+
+SHADOWVERBS_VOCABULARY(counters, "counter", numbered(names_in(sim::kCounters)))
 
 }  // namespace sv::tools::words

@@ -28,5 +28,6 @@ const Vocabulary& port_states();
 const Vocabulary& completion_opcodes();
 const Vocabulary& rights();  // each stands for its bit's index
 const Vocabulary& orders();
+const Vocabulary& counters();
 
 }  // namespace sv::tools::words

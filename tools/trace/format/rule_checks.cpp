@@ -251,6 +251,16 @@ class Checker {
         (kOfDevice & set(rule_.cm_event)) != 0) {
       reject("event", R"(this event ends no step; it needs "do": "cm_event")");
     }
+    if (rule_.action == Action::fail && rule_.on == Point::cm) {
+      const Set possible = rule_.cm_event == RDMA_CM_EVENT_ADDR_ERROR    ? set(addr)
+                           : rule_.cm_event == RDMA_CM_EVENT_ROUTE_ERROR ? set(route)
+                           : rule_.cm_event == RDMA_CM_EVENT_MULTICAST_ERROR
+                               ? set(join)
+                               : ~set(addr, route, join);
+      if ((messages & possible) == 0) {
+        reject("event", "this event needs the message " + listed(possible, words::cm_messages()));
+      }
+    }
     if (rule_.action == Action::reject && (messages & set(req, rep, sidr_req)) == 0) {
       reject("message", "only req, rep and sidr_req can be rejected");
     }
@@ -303,7 +313,8 @@ class Checker {
                  ((types & set(IBV_QPT_UD)) != 0 && opcode.on_ud);
         },
         "this QP type does not have this opcode");
-    if (rule_.on == Point::recv ||
+    const bool exhausts_rnr = fails_wr && rule_.status == IBV_WC_RNR_RETRY_EXC_ERR;
+    if (exhausts_rnr || rule_.on == Point::recv ||
         (rule_.on == Point::cqe && rule_.match.queue == sim::Queue::recv)) {
       keep([](Info opcode) { return opcode.takes_receive; },
            "this opcode takes no receive; only SENDs and RDMA_WRITE_WITH_IMM do");

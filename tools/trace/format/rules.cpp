@@ -1,6 +1,8 @@
 // The keys of a rule.
 #include "tools/trace/format/rules.h"
 
+#include <rdma/rdma_cma.h>
+
 #include "tools/trace/fields/numbers.h"
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
@@ -152,10 +154,52 @@ Fields rule_fields(Rule& rule, const Context& context) {
          Fields{{"optional", slot::flag(rule.optional), "The run may pass though it never fires."}};
 }
 
+// Resolving passes the point first, so a rule that named no message would be spent on it.
+std::vector<sim::CmMessage> usual_messages(const Rule& rule) {
+  using Message = sim::CmMessage;
+  if (rule.action == Action::reject) return {Message::req, Message::sidr_req};
+  if (rule.action == Action::disconnect) return {Message::rtu};
+  if (rule.action != Action::fail) return {};
+  switch (rule.cm_event) {
+    case RDMA_CM_EVENT_ADDR_ERROR:
+      return {Message::addr};
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+      return {Message::route};
+    case RDMA_CM_EVENT_MULTICAST_ERROR:
+      return {Message::join};
+    case RDMA_CM_EVENT_CONNECT_ERROR:
+      return {Message::rep};
+    case RDMA_CM_EVENT_DISCONNECTED:
+      return {Message::dreq};
+    default:
+      return {Message::req, Message::sidr_req};
+  }
+}
+
+// The commonest mistake, which the nearest word would not explain.
+void reject_misplaced(const Node& node, const Fields& strangers, const std::string& before,
+                      const char* after) {
+  for (const json::Member& member : node.members) {
+    for (const Field& field : strangers) {
+      if (field.key == member.key) member.reject(before + json::in_quotes(member.key) + after);
+    }
+  }
+}
+
 void read_rule(const Node& node, Rule& rule, const Context& context) {
-  read_object(node, rule_fields(rule, context), "a rule");
+  const Fields fields = rule_fields(rule, context);
+  reject_misplaced(node, match_fields(rule.match, context),
+                   "in a rule: ", R"( belongs inside "match")");
+  if (const json::Member* match = node.find("match")) {
+    reject_misplaced(match->value, fields, "in a match: ", " belongs outside it, in a rule");
+  }
+  read_object(node, fields, "a rule");
   if (node.find("polls") != nullptr && node.find("until") == nullptr) {
     rule.until = sim::HoldUntil::polls;
+  }
+  if (rule.on == sim::Point::cm && rule.match.cm_messages.none()) {
+    for (const sim::CmMessage message : usual_messages(rule))
+      rule.match.cm_messages.set(static_cast<size_t>(message));
   }
   rule.place = std::string_view(context.place_of(node));
   check_rule(node, rule, context.config);

@@ -139,9 +139,11 @@ class Tables {
   }
 
   Fields operator()(ExpectCounter& expect) const {
-    return {{"counter", slot::text(expect.counter), "One of the fabric's counters.", kRequired},
-            {"min", whole(expect.min, 0, UINT64_MAX), "Its least value."},
-            {"max", whole(expect.max, 0, UINT64_MAX), "Its greatest value."}};
+    return {
+        device(expect.device),
+        {"counter", word(expect.counter, words::counters()), "Summed over the ports.", kRequired},
+        {"min", whole(expect.min, 0, UINT64_MAX), "Its least value."},
+        {"max", whole(expect.max, 0, UINT64_MAX), "Its greatest value."}};
   }
 
   Fields operator()(Advance& advance) const {

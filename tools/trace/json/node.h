@@ -70,6 +70,9 @@ std::string folded(std::string_view word);
 // A user's text in quotes, cut if it is long, with control characters escaped.
 std::string in_quotes(std::string_view text);
 
+// With U+FFFD in place of each byte that is not UTF-8.
+std::string valid_utf8(const std::string& text);
+
 // Takes the bytes of a file in any Unicode encoding, with comments and trailing commas.
 Node parse(std::string_view bytes);
 

@@ -121,6 +121,8 @@ Node parse(std::string_view bytes) {
   return builder.take();
 }
 
+std::string valid_utf8(const std::string& text) { return parse(escaped(text)).text; }
+
 std::string on_one_line(const Node& node) {
   if (node.is(Kind::null)) return "null";
   if (node.is(Kind::string)) return escaped(node.text);

@@ -95,6 +95,7 @@ class Tidier {
     for (const std::string_view quote : kWrongQuotes) {
       if (sees(quote)) reject("JSON needs plain double quotes (\"), not " + std::string(quote));
     }
+    if (sees("```")) reject("this is a Markdown fence; take it out");
     size_t end = offset_;
     const auto in_word = [](unsigned char byte) {
       return std::isalnum(byte) != 0 || std::string_view("_.+-%").find(byte) != std::string::npos;
@@ -107,7 +108,7 @@ class Tidier {
     if (lower.size() == word.size() && (lower == "true" || lower == "false" || lower == "null")) {
       output_.text.replace(offset_, lower.size(), lower);
     } else if (word.find_first_not_of("0123456789.+-eE") != std::string_view::npos) {
-      reject("this needs double quotes: " + in_quotes(word));
+      reject(in_quotes(word) + " is not a JSON number, and text needs double quotes");
     }
     offset_ = end;
   }
