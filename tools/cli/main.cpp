@@ -64,7 +64,9 @@ std::string footer_of(const Command& command) {
   std::string text = command.description;
   if (command.examples.empty()) return text;
   text += text.empty() ? "Examples:" : "\n\nExamples:";
-  for (const auto& [purpose, line] : command.examples) text += "\n  # " + purpose + "\n  " + line;
+  for (const auto& [purpose, line] : command.examples) {
+    text.append("\n  # ").append(purpose).append("\n  ").append(line);
+  }
   return text;
 }
 

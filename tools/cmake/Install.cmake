@@ -40,7 +40,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "Gives unmodified programs a verbs device and a connection manager, with no\nhardware, kernel module or root. JSON traces inject faults.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# libibverbs loads us and is not linked, so dpkg-shlibdeps cannot see it.
+# dpkg-shlibdeps cannot see how old a libibverbs is able to load the provider.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libibverbs1 (>= 34)")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "binutils, ibverbs-utils, librdmacm1, rdmacm-utils")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "perftest")

@@ -35,7 +35,7 @@ std::vector<Setting> enter(FabricOptions options) {
   const std::string folder = fabric_folder(name);
   options.name.reset();
   if (!repeat_flags(options).empty()) {
-    const FileLock store = lock_store();
+    const FileLock lock = lock_fabric(folder);
     if (std::filesystem::exists(folder) && !is_in_use(folder)) remove_fabric(folder);
   }
   const Membership membership(name, trace, options.profile.has_value());
@@ -49,7 +49,7 @@ std::vector<Setting> leave(const std::optional<std::string>& name) {
   const std::string unnamed =
       current != nullptr ? std::filesystem::path(current).filename() : kDefaultName;
   const std::string folder = fabric_folder(name.value_or(unnamed.empty() ? kDefaultName : unnamed));
-  const FileLock store = lock_store();
+  const FileLock lock = lock_fabric(folder);
   std::filesystem::remove(folder + kKeptFile);
   remove_if_abandoned(folder);
   return settings_to_leave();

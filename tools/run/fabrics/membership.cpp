@@ -75,6 +75,7 @@ Membership::Membership(const std::string& name, const Trace& trace, bool insists
     : name_(name.empty() ? private_name() : name), folder_(fabric_folder(name_)) {
   constexpr auto kPause = std::chrono::milliseconds(5);
   constexpr auto kPatience = std::chrono::minutes(1);
+  remove_abandoned_fabrics();
   try {
     for (sim::Duration waited{}; !try_enter(trace, insists_on_devices); waited += kPause) {
       if (waited > kPatience) throw Error("the last run on fabric '" + name_ + "' does not end");
@@ -90,8 +91,8 @@ Membership::~Membership() { release(); }
 
 // False while a fabric of this name has been judged and is about to go.
 bool Membership::try_enter(const Trace& trace, bool insists_on_devices) {
-  const FileLock store = lock_store();
-  remove_abandoned_fabrics();
+  const FileLock lock = lock_fabric(folder_);
+  remove_if_abandoned(folder_);
   if (exists(folder_ + kReadyFile)) {
     const auto is_held = [&](const char* file) {
       return !FileLock(folder_ + file).try_take(Mode::exclusive);
@@ -134,7 +135,7 @@ void Membership::arm_once(const Trace& trace) {
 void Membership::keep() const { touch(folder_ + kKeptFile); }
 
 std::vector<std::string> Membership::leave() {
-  const FileLock store = lock_store();
+  const FileLock lock = lock_fabric(folder_);
   const bool is_last = members_.try_take(Mode::exclusive);
   members_ = {};
   std::vector<std::string> problems;
@@ -149,7 +150,7 @@ std::vector<std::string> Membership::leave() {
 
 void Membership::release() noexcept {
   try {
-    const FileLock store = lock_store();
+    const FileLock lock = lock_fabric(folder_);
     members_ = {};
     readers_ = {};
     remove_if_abandoned(folder_);

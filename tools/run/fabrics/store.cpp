@@ -1,7 +1,6 @@
 #include "tools/run/fabrics/store.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 
 #include "sim/fabric/fabric.h"
 #include "sim/os/error.h"
+#include "sim/os/hash.h"
 #include "tools/cli/error.h"
 
 namespace sv::tools {
@@ -50,8 +50,10 @@ bool has_live_process(const std::string& folder) {
   }
 }
 
-int lock_operation(FileLock::Mode mode) {
-  return mode == FileLock::Mode::shared ? LOCK_SH : LOCK_EX;
+// The lock cannot be in the folder, which comes and goes under it.
+FileLock lock_for(const fs::path& folder) {
+  const uint64_t hash = sim::hash_text(folder.filename().native());
+  return FileLock(folder.parent_path() / ".lock", static_cast<off_t>(hash >> 2));
 }
 
 }  // namespace
@@ -98,22 +100,27 @@ std::vector<std::string> fabric_names() {
   return names;
 }
 
-FileLock::FileLock(const std::string& path) : file_(sim::os::open(path, O_RDWR | O_CREAT)) {
+FileLock::FileLock(const std::string& path, off_t byte)
+    : file_(sim::os::open(path, O_RDWR | O_CREAT)), byte_(byte) {
   if (!file_) throw system_error("cannot open " + path, file_.error());
 }
 
+bool FileLock::request(int command, Mode mode) {
+  const short type = mode == Mode::shared ? F_RDLCK : F_WRLCK;
+  const struct flock range { .l_type = type, .l_whence = SEEK_SET, .l_start = byte_, .l_len = 1 };
+  return fcntl(file_.get(), command, &range) == 0;
+}
+
 void FileLock::take(Mode mode) {
-  while (flock(file_.get(), lock_operation(mode)) != 0) {
+  while (!request(F_OFD_SETLKW, mode)) {
     if (errno != EINTR) throw system_error("cannot lock a fabric");
   }
 }
 
-bool FileLock::try_take(Mode mode) {
-  return flock(file_.get(), lock_operation(mode) | LOCK_NB) == 0;
-}
+bool FileLock::try_take(Mode mode) { return request(F_OFD_SETLK, mode); }
 
-FileLock lock_store() {
-  FileLock lock(store_folder() + "/.lock");
+FileLock lock_fabric(const std::string& folder) {
+  FileLock lock = lock_for(folder);
   lock.take(FileLock::Mode::exclusive);
   return lock;
 }
@@ -138,7 +145,10 @@ void remove_if_abandoned(const std::string& folder) {
 
 void remove_abandoned_fabrics() {
   const std::string store = store_folder() + "/";
-  for (const std::string& name : fabric_names()) remove_if_abandoned(store + name);
+  for (const std::string& name : fabric_names()) {
+    FileLock lock = lock_for(store + name);
+    if (lock.try_take(FileLock::Mode::exclusive)) remove_if_abandoned(store + name);
+  }
 }
 
 }  // namespace sv::tools

@@ -20,24 +20,27 @@ std::string fabric_folder(const std::string& name);
 // The names of those that exist, the private ones of runs included; sorted.
 std::vector<std::string> fabric_names();
 
-// A lock of flock(2), which the kernel frees when its holder dies.
+// A lock on one byte of a file, which the kernel frees when its holder dies.
 class FileLock {
  public:
   enum class Mode : uint8_t { shared, exclusive };
 
   FileLock() = default;
   // Makes the file if it is missing. The lock is not taken yet.
-  explicit FileLock(const std::string& path);
+  explicit FileLock(const std::string& path, off_t byte = 0);
 
   void take(Mode mode);
   bool try_take(Mode mode);
 
  private:
+  bool request(int command, Mode mode);
+
   sim::os::Descriptor file_;
+  off_t byte_ = 0;
 };
 
-// Held while a fabric is made, joined, left or removed.
-FileLock lock_store();
+// Held while that fabric is made, joined, left or removed. Runs on other fabrics never wait for it.
+FileLock lock_fabric(const std::string& folder);
 
 // The files by which runs share a fabric's folder.
 inline constexpr const char* kMembersFile = "/members";  // locked while a run's command runs
@@ -45,10 +48,12 @@ inline constexpr const char* kReadersFile = "/readers";  // and until it has giv
 inline constexpr const char* kKeptFile = "/kept";        // made by `shadowverbs env`
 inline constexpr const char* kReadyFile = "/ready";      // made last
 
-// These need the store's lock.
+// These need the fabric's lock.
 bool is_in_use(const std::string& folder);  // by a run or a live process
 void remove_fabric(const std::string& folder);
 void remove_if_abandoned(const std::string& folder);
+
+// Passes over those that are locked.
 void remove_abandoned_fabrics();
 
 }  // namespace sv::tools
