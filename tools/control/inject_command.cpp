@@ -31,8 +31,8 @@ std::unique_ptr<sim::Fabric> open_fabric(const std::optional<std::string>& name)
     return open_own_fabric();
   }
   const std::string folder = fabric_folder(*name);
-  const FileLock store = lock_store();
-  remove_abandoned_fabrics();
+  const FileLock lock = lock_fabric(folder);
+  remove_if_abandoned(folder);
   if (access((folder + kReadyFile).c_str(), F_OK) == 0) return sim::Fabric::open(folder);
   const std::vector<std::string> names = fabric_names();
   throw Error(unknown("fabric", *name, {names.begin(), names.end()}) +

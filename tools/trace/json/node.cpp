@@ -19,6 +19,8 @@ Node Node::string(std::string_view value) {
   return {.kind = Kind::string, .text = std::string(value)};
 }
 
+Node Node::list() { return {.kind = Kind::list}; }
+
 Node Node::list(std::vector<Node> values) {
   return {.kind = Kind::list, .items = std::move(values)};
 }

@@ -39,7 +39,8 @@ struct Node {
   static Node integer(uint64_t value);
   static Node real(double value);
   static Node string(std::string_view value);
-  static Node list(std::vector<Node> values = {});
+  static Node list();
+  static Node list(std::vector<Node> values);
   static Node object();
 
   bool is(Kind other) const { return kind == other; }
