@@ -104,14 +104,13 @@ struct AtomicResult {
 
 // Belongs to whichever thread holds `lock`, in whichever process.
 struct alignas(kCacheLine) ResponderState {
-  std::atomic<ProcessId> lock;
+  std::atomic<uint64_t> lock;  // a SharedLock
   hw::Psn expected_psn;
   bool nak_sent;     // one NAK for each gap
   bool established;  // COMM_EST has been raised
   bool in_message;
   bool overwhelmed;   // senders have waited for a receive in vain, and now drop at once
-  bool writing;       // the message under way is an RDMA WRITE
-  uint32_t received;  // its bytes so far
+  uint32_t received;  // of the message under way
   HeldReceive held;
   Traffic traffic;
   uint32_t next_result;
@@ -184,7 +183,8 @@ struct QpContext {
   // Attributes. Those that may change while packets arrive are atomic.
   hw::Path path;
   hw::Qpn peer;
-  uint32_t mtu;  // in bytes
+  PortId peer_port;  // where `path` leads; its number is 0 if nowhere
+  uint32_t mtu;      // in bytes
   hw::Psn first_send_psn;
   hw::Psn first_receive_psn;
   std::atomic<uint32_t> qkey;

@@ -30,6 +30,7 @@ inline constexpr size_t kMaxSges = Limits{}.max_sge;
 // Held by a thread while it touches this process's shared objects or memory: see Visit.
 struct alignas(kCacheLine) VisitSlot {
   static constexpr uint64_t kRevoked = uint64_t{1} << 31;
+  static constexpr uint64_t kQuarantined = uint64_t{1} << 30;  // the host has seen the revocation
   static constexpr uint64_t kVisitorMask = (uint64_t{1} << 30) - 1;
   static constexpr uint64_t kOneVisit = uint64_t{1} << 32;
 

@@ -138,14 +138,15 @@ class SlotRing {
   // For an entry that is to count as more than one. False, and no change, if there is no room.
   bool take_room(uint32_t slots) const {
     if (static_cast<int32_t>(header_->limit - header_->tail - slots) <= 0) return false;
-    header_->known_limit = header_->limit -= slots;
+    charge(slots);
     return true;
   }
+  void charge(uint32_t slots) const { header_->known_limit = header_->limit -= slots; }
 
   // No position at or after `head` can be claimed any more.
   void seal(uint32_t head) const { header_->known_limit = header_->limit = head; }
 
-  uint32_t room() const { return header_->limit - header_->tail; }
+  uint32_t limit() const { return header_->limit; }
   uint32_t size() const { return size_; }
 
  private:

@@ -27,16 +27,25 @@ void note_progress(const ArmedRule& rule, Condition reached) {
     rule.record->furthest = reached;
 }
 
+bool needs_acknowledgements(const Rule& rule) {
+  return rule.on == Point::wr && rule.action == Action::fail &&
+         rule.status >= IBV_WC_REM_INV_REQ_ERR && rule.status <= IBV_WC_RNR_RETRY_EXC_ERR;
+}
+
 bool has_caller(Point point) { return point == Point::call || point == Point::wr; }
 
 }  // namespace
 
-Condition FaultPoint::first_mismatch(const Match& match, const Occasion& occasion) const {
+Condition FaultPoint::first_mismatch(const Rule& rule, const Occasion& occasion) const {
+  const Match& match = rule.match;
   if (const Condition failed = sim::first_mismatch(match.party, party_);
       failed != Condition::qp_type) {
     return failed;
   }
-  if (!allows(match.qp_types, party_.qp_type)) return Condition::qp_type;
+  const bool is_reliable = party_.qp_type != IBV_QPT_UD && party_.qp_type != IBV_QPT_UC;
+  if (!allows(match.qp_types, party_.qp_type) || (needs_acknowledgements(rule) && !is_reliable)) {
+    return Condition::qp_type;
+  }
   if ((point_ == Point::call && !allows(match.verbs, occasion.kind)) ||
       (point_ == Point::packet && !allows(match.packet_kinds, occasion.kind)) ||
       (point_ == Point::cm && !allows(match.cm_messages, occasion.kind)) ||
@@ -57,20 +66,22 @@ const FaultPoint::Candidates& FaultPoint::candidates_for(const Occasion& occasio
   for (const Candidates& known : candidates_) {
     if (known.sort == sort) return known;
   }
-  Candidates found{.sort = sort};
+  return candidates_.emplace_back(select(occasion, true));
+}
+
+FaultPoint::Candidates FaultPoint::select(const Occasion& occasion, bool happens) const {
+  Candidates found{.sort = sort_of(occasion)};
   for (const Firing& rule : process_.rules().at(point_)) {
     const Match& match = rule->match;
     if (match.direction != direction_) continue;
-    const Condition reached = first_mismatch(match, occasion);
-    note_progress(*rule, reached);
+    const Condition reached = first_mismatch(*rule, occasion);
+    if (happens) note_progress(*rule, reached);
     if (reached < Condition::site) continue;
     found.rules.push_back(rule);
-    found.least_length = std::min(found.least_length, match.min_length);
-    found.most_length = std::max(found.most_length, match.max_length);
-    found.least_wr_id = std::min(found.least_wr_id, match.wr_id.value_or(0));
-    found.most_wr_id = std::max(found.most_wr_id, match.wr_id.value_or(UINT64_MAX));
+    found.hull.widen({match.min_length, match.max_length, match.wr_id.value_or(0),
+                      match.wr_id.value_or(UINT64_MAX)});
   }
-  return candidates_.emplace_back(std::move(found));
+  return found;
 }
 
 Firing FaultPoint::decide(const Occasion& occasion, std::span<std::atomic<uint64_t>> shared) {
@@ -88,11 +99,7 @@ Firing FaultPoint::decide(const Occasion& occasion, std::span<std::atomic<uint64
                  .frame = has_caller(point_) ? calling_site(fabric) : Frame{}});
   }
   const Candidates& candidates = candidates_for(occasion);
-  const uint64_t wr_id = occasion.wr_id.value_or(0);
-  if (occasion.length < candidates.least_length || occasion.length > candidates.most_length ||
-      wr_id < candidates.least_wr_id || wr_id > candidates.most_wr_id) {
-    return nullptr;
-  }
+  if (!candidates.hull.holds(occasion.length, occasion.wr_id.value_or(0))) return nullptr;
   Firing winner;
   std::string site;
   for (const Firing& rule : candidates.rules) {

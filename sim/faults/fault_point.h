@@ -20,6 +20,23 @@ struct Occasion {
   uint64_t length = 0;
 };
 
+// Spans what some rules ask of length and wr_id, so that one test turns most occasions away.
+struct Hull {
+  uint64_t least_length = UINT64_MAX;
+  uint64_t most_length = 0;
+  uint64_t least_wr_id = UINT64_MAX;
+  uint64_t most_wr_id = 0;
+
+  void widen(const Hull& other) {
+    *this = {std::min(least_length, other.least_length), std::max(most_length, other.most_length),
+             std::min(least_wr_id, other.least_wr_id), std::max(most_wr_id, other.most_wr_id)};
+  }
+  bool holds(uint64_t length, uint64_t wr_id) const {
+    return length >= least_length && length <= most_length && wr_id >= least_wr_id &&
+           wr_id <= most_wr_id;
+  }
+};
+
 // Not thread-safe. It sorts the rules once for each sort of occasion, so those that cannot match
 // cost nothing; making one for a single use is fine off the data path.
 class FaultPoint {
@@ -33,21 +50,24 @@ class FaultPoint {
   // for perform() in actions.h. `shared` holds the counts where several processes pass the point.
   Firing decide(const Occasion& occasion, std::span<std::atomic<uint64_t>> shared = {});
 
+  // What could fire on such an occasion. With `happens` false it may never come about, and does not
+  // count towards saying why a rule never fired.
+  Hull reach(const Occasion& occasion, bool happens) const {
+    return select(occasion, happens).hull;
+  }
+
   const Identity& party() const { return party_; }
 
  private:
   struct Candidates {
     uint32_t sort;
     std::vector<Firing> rules;
-    // Hulls of what the rules ask for, so that one comparison turns most occasions away.
-    uint64_t least_length = UINT64_MAX;
-    uint64_t most_length = 0;
-    uint64_t least_wr_id = UINT64_MAX;
-    uint64_t most_wr_id = 0;
+    Hull hull;
   };
 
+  Candidates select(const Occasion& occasion, bool happens) const;
   const Candidates& candidates_for(const Occasion& occasion);
-  Condition first_mismatch(const Match& match, const Occasion& occasion) const;
+  Condition first_mismatch(const Rule& rule, const Occasion& occasion) const;
   bool selects(const ArmedRule& rule, bool may_fire, std::span<std::atomic<uint64_t>> shared);
   bool selects(const ArmedRule& rule, bool may_fire, Tally& tally) const;
 

@@ -1,34 +1,15 @@
 #include "sim/faults/rulebook.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 
 #include "sim/config/names.h"
 #include "sim/faults/impairments.h"
 #include "sim/log/event_log.h"
 #include "sim/os/error.h"
-#include "sim/os/system.h"
+#include "sim/os/file_lock.h"
 
 namespace sv::sim {
 namespace {
-
-// Only those who change the rules take it; the kernel frees it if they die.
-class RulebookLock {
- public:
-  explicit RulebookLock(const Fabric& fabric)
-      : file_(os::open(fabric.folder() + "/rules.lock", O_RDWR | O_CREAT)) {
-    if (!file_) refuse(file_.error(), "cannot lock the rules: ", os::describe(file_.error()));
-    while (os::call(SYS_flock, file_.get(), LOCK_EX) == -EINTR) {
-    }
-  }
-  // Closing would not do it, had the program forked meanwhile.
-  ~RulebookLock() { os::call(SYS_flock, file_.get(), LOCK_UN); }
-
- private:
-  os::Descriptor file_;
-};
 
 void announce_change(Fabric& fabric) {
   ++fabric.header().rules_version;
@@ -79,7 +60,7 @@ std::span<RuleRecord> rule_records(const Fabric& fabric) {
 std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> rules) {
   std::vector<uint32_t> ids;
   if (rules.empty()) return ids;
-  const RulebookLock lock(fabric);
+  const os::FileLock lock(fabric.folder() + "/rules.lock");
   const auto used = rule_records(fabric);
   const size_t armed = std::ranges::count_if(used, [](auto& record) { return record.id != 0; });
   if (armed + rules.size() > kMaxRules) {
@@ -103,7 +84,7 @@ std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> rules) {
 }
 
 bool remove_rule(Fabric& fabric, uint32_t id) {
-  const RulebookLock lock(fabric);
+  const os::FileLock lock(fabric.folder() + "/rules.lock");
   for (RuleRecord& record : rule_records(fabric)) {
     if (id == 0 || record.id != id) continue;
     end_impairment(fabric, record);

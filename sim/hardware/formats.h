@@ -103,6 +103,7 @@ struct Path {
   uint8_t source_gid_index;
   uint8_t hop_limit;
   uint8_t traffic_class;
+  uint8_t static_rate;
   bool global;
 };
 
@@ -156,11 +157,17 @@ enum class CqeKind : uint8_t {
   send_by_offset,    // names one WQE
   send_by_psn,       // covers every WR that ends at or before a PSN
   receive,           // names the oldest receive, or a slot of a shared receive queue
-  send_terminal,     // the device will write nothing more for this send queue
-  receive_terminal,  // likewise; `key` names the shared receive that the QP had taken, if any
+  send_terminal,     // the device has stopped, and will complete no WQE before this offset
+  receive_terminal,  // likewise; with an SRQ, it names the receive that the QP had taken
 };
 
+// A shared receive's tag: its slot, and how often that has been used, so that a stale CQE shows.
+inline constexpr uint32_t kMaxSlots = 1 << 15;
 inline constexpr uint32_t kNoSlot = UINT32_MAX;
+constexpr uint32_t make_slot_tag(uint32_t slot, uint16_t uses) {
+  return uint32_t{uses} << 16 | slot;
+}
+constexpr uint32_t slot_of_tag(uint32_t tag) { return tag & 0xffff; }
 
 struct Cqe {
   uint32_t member;      // the number by which the CQ knows the queue

@@ -40,12 +40,8 @@ bool discards(PieceList pieces) {
 }
 
 Copied blame(PieceList local, PeerMemory::Way way) {
-  const bool is_whole = std::ranges::all_of(local, [&](const iovec& each) {
-    return each.iov_base == nullptr ||
-           os::is_accessible(reinterpret_cast<uint64_t>(each.iov_base), each.iov_len,
-                             way == PeerMemory::Way::from_host);
-  });
-  return is_whole ? Copied::remote_fault : Copied::local_fault;
+  return is_accessible(local, way == PeerMemory::Way::from_host) ? Copied::remote_fault
+                                                                 : Copied::local_fault;
 }
 
 std::string socket_name(ProcessId asker, ProcessId host) {
@@ -74,8 +70,8 @@ Copied PeerMemory::copy(const Visit& visit, Way way, PieceList local, PieceList 
                         bool careful) {
   if (visit.host() == self_ && !careful) {
     Pieces ordered(local.begin(), local.end());
-    split_last_byte(ordered);
-    way == Way::to_host ? copy_pieces(list(ordered), remote) : copy_pieces(remote, list(ordered));
+    if (way == Way::to_host) split_last_byte(ordered);
+    way == Way::from_host ? copy_pieces(remote, local) : copy_pieces(list(ordered), remote);
     return Copied::all;
   }
   if (discards(local) || discards(remote)) {
@@ -113,7 +109,7 @@ std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, Pie
                    __ATOMIC_SEQ_CST);
   if (visit.is_revoked()) return Copied::not_now;
   const long moved =
-      os::call(way == Way::to_host ? SYS_process_vm_writev : SYS_process_vm_readv, host.pid,
+      os::call(way == Way::from_host ? SYS_process_vm_readv : SYS_process_vm_writev, host.pid,
                ours.data(), ours.size(), theirs.data(), remote.size() + 1, 0);
   if (moved == total) return Copied::all;
   if (!fabric_.is_alive(visit.host())) return Copied::not_now;
@@ -136,8 +132,8 @@ Copied PeerMemory::copy_by_file(const Visit& visit, Way way, PieceList local, Pi
         gate.iov_len = ours.iov_len;
         __atomic_store_n(&gate.iov_base, ours.iov_base, __ATOMIC_SEQ_CST);
         if (visit.is_revoked()) return false;
-        moved = os::call(way == Way::to_host ? SYS_pwritev : SYS_preadv, memory->file.get(), &gate,
-                         1, theirs.iov_base, 0);
+        moved = os::call(way == Way::from_host ? SYS_preadv : SYS_pwritev, memory->file.get(),
+                         &gate, 1, theirs.iov_base, 0);
         return moved == static_cast<long>(ours.iov_len);
       });
   if (whole) return Copied::all;

@@ -26,12 +26,12 @@ enum class Copied : uint8_t {
 
 class PeerMemory {
  public:
-  enum class Way : uint8_t { to_host, from_host };
+  enum class Way : uint8_t { to_host, to_host_at_once, from_host };
 
   PeerMemory(Fabric& fabric, ProcessId self);
 
-  // The lists have one total length. The last byte is the last to land. Within one process it is
-  // a plain memcpy unless `careful`.
+  // The lists have one total length. The last byte is the last to land, but for a word written at
+  // once. Within one process it is a plain memcpy unless `careful`.
   Copied copy(const Visit& visit, Way way, PieceList local, PieceList remote, bool careful);
 
   // For the service thread.

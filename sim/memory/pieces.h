@@ -9,10 +9,12 @@
 #include <span>
 
 #include "sim/fabric/process_record.h"
+#include "sim/os/mappings.h"
 
 namespace sv::sim {
 
-using Pieces = boost::container::static_vector<iovec, kMaxSges + 2>;
+using Pieces =
+    boost::container::static_vector<iovec, kMaxSges + 3>;  // a GRH, a guard and a last byte
 using PieceList = std::span<const iovec>;
 
 inline PieceList list(const Pieces& pieces) { return {pieces.data(), pieces.size()}; }
@@ -55,7 +57,15 @@ bool for_each_pair(PieceList first, PieceList second, Visitor visit) {
   return true;
 }
 
-// Within this process.
+// The rest are within this process.
+
+inline bool is_accessible(PieceList pieces, bool writing) {
+  return std::ranges::all_of(pieces, [&](const iovec& each) {
+    return each.iov_base == nullptr ||
+           os::is_accessible(reinterpret_cast<uint64_t>(each.iov_base), each.iov_len, writing);
+  });
+}
+
 inline void copy_pieces(PieceList from, PieceList to) {
   for_each_pair(from, to, [](const iovec& source, const iovec& target) {
     std::memmove(target.iov_base, source.iov_base, source.iov_len);

@@ -10,6 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr uint64_t kMarks = VisitSlot::kRevoked | VisitSlot::kQuarantined;
 constexpr int kSpins = 200;
 constexpr Duration kFirstLook = 1ms;
 constexpr Duration kDyingCopy = 100ms;   // a killed thread finishes the pages that it has pinned
@@ -43,7 +44,7 @@ void revoke(VisitSlot& slot, uint64_t state) {
 
 // True if the visit was revoked and is still there.
 bool see_out(const Fabric& fabric, ProcessId host, VisitSlot& slot, uint64_t state) {
-  const auto has_left = [&] { return (slot.state & ~VisitSlot::kRevoked) != state; };
+  const auto has_left = [&] { return (slot.state & ~kMarks) != state; };
   for (int spin = 0; spin < kSpins; ++spin) {
     if (has_left()) return false;
     os::relax();
@@ -69,12 +70,34 @@ bool see_out(const Fabric& fabric, ProcessId host, VisitSlot& slot, uint64_t sta
 
 }  // namespace
 
+bool disarm_if_still(Fabric& fabric, ProcessId host, ProcessId holder) {
+  for (VisitSlot& slot : fabric.process(host).visits) {
+    const uint64_t state = slot.state;
+    if (visitor_in(state) != holder) continue;
+    const auto is_still = [&] {
+      return is_running(fabric, host, holder, slot.thread) == Running::no;
+    };
+    if (!is_still()) return false;
+    revoke(slot, state);
+    if (!is_still()) return false;
+  }
+  // With no visit left, a live holder has let go by itself.
+  return !fabric.is_alive(holder) ||
+         std::ranges::any_of(fabric.process(host).visits, [&](const VisitSlot& slot) {
+           const uint64_t state = slot.state;
+           return visitor_in(state) == holder && (state & VisitSlot::kRevoked) != 0;
+         });
+}
+
 bool see_visitors_out(Fabric& fabric, ProcessId host) {
   bool revoked = false;
   for (VisitSlot& slot : fabric.process(host).visits) {
     const uint64_t state = slot.state;
-    if (!visitor_in(state) || (state & VisitSlot::kRevoked) != 0) continue;
-    revoked = see_out(fabric, host, slot, state) || revoked;
+    if (!visitor_in(state) || (state & VisitSlot::kQuarantined) != 0) continue;
+    if (!see_out(fabric, host, slot, state & ~kMarks)) continue;
+    uint64_t marked = state | VisitSlot::kRevoked;
+    slot.state.compare_exchange_strong(marked, state | kMarks);
+    revoked = true;
   }
   return revoked;
 }
@@ -82,11 +105,12 @@ bool see_visitors_out(Fabric& fabric, ProcessId host) {
 bool evict_dead_visitors(Fabric& fabric, ProcessId host) {
   bool found = false;
   for (VisitSlot& slot : fabric.process(host).visits) {
-    const uint64_t state = slot.state & ~VisitSlot::kRevoked;
+    const uint64_t state = slot.state & ~kMarks;
     if (!visitor_in(state) || fabric.is_alive(visitor_in(state))) continue;
     see_out(fabric, host, slot, state);
-    uint64_t revoked = state | VisitSlot::kRevoked;
-    slot.state.compare_exchange_strong(revoked, state & ~VisitSlot::kVisitorMask);
+    if (uint64_t left = slot.state; (left & ~kMarks) == state) {
+      slot.state.compare_exchange_strong(left, state & ~VisitSlot::kVisitorMask);
+    }
     found = true;
   }
   return found;

@@ -50,7 +50,11 @@ class Visit {
   bool host_alive_;
 };
 
-// The host's side. The first says whether it had to revoke a visit; the second, whether there
+// For taking a lock from `holder`, who holds it while visiting `host`. True if it is dead, or is
+// stopped and its visits are now revoked. It does not wait.
+bool disarm_if_still(Fabric& fabric, ProcessId host, ProcessId holder);
+
+// The host's side. The first says whether a visit has newly been revoked; the second, whether there
 // were any dead.
 bool see_visitors_out(Fabric& fabric, ProcessId host);
 bool evict_dead_visitors(Fabric& fabric, ProcessId host);

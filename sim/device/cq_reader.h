@@ -1,0 +1,90 @@
+// The owner's side of a CQ: it gives the hardware CQEs in order.
+#pragma once
+
+#include "sim/device/completions.h"
+#include "sim/device/cqe_gate.h"
+
+namespace sv::sim {
+
+// The caller holds the CQ's lock for all but is_quiet(), and no QP's.
+class CqReader {
+ public:
+  CqReader(Process& process, uint32_t device, uint32_t capacity);
+
+  CqContext& context() const { return context_; }
+  Ref<CqContext> ref() const { return shared_->ref(); }
+
+  void attach(uint32_t member, CqMember details);
+  void detach(uint32_t member);
+
+  // True if there is surely nothing to read. It takes no lock and writes nothing.
+  bool is_quiet() const {
+    const uint64_t front =
+        watched_.load(std::memory_order_acquire)->load(std::memory_order_relaxed);
+    return front >> 32 != awaited_lap_.load(std::memory_order_relaxed) &&
+           context_.attention.load(std::memory_order_relaxed) == 0;
+  }
+  bool has_backlog() const { return !backlog_.empty() || gate_.is_holding(); }
+  bool has_ready_cqes() const { return !backlog_.empty(); }
+
+  void begin_poll() {
+    if (context_.attention.load(std::memory_order_relaxed) != 0 || gate_.is_needed()) [[unlikely]] {
+      catch_up();
+      gate_.release(CqeGate::Moment::poll);
+      use_ring_ = false;
+    } else {
+      use_ring_ = true;
+    }
+  }
+  bool next(hw::Cqe& cqe) {
+    if (backlog_.empty()) [[likely]]
+      return use_ring_ && read_ring(cqe);
+    cqe = backlog_.front();
+    backlog_.pop_front();
+    return true;
+  }
+  void end_poll(uint32_t freed_room);
+
+  void arm(Arming arming);
+
+  // Takes in all that the device has written, which lands the payloads that ride in CQEs.
+  void catch_up();
+
+  // Queues a terminal CQE behind all that is written so far.
+  void terminate(uint32_t member);
+
+  // Lets a queue's held CQEs go, or removes all its CQEs and shows each to `removed`.
+  void release_held(uint32_t member);
+  void purge(uint32_t member, const std::function<void(const hw::Cqe&)>& removed);
+
+  // Throws if the unpolled completions would not fit.
+  void resize(uint32_t capacity);
+
+  // Has each payload's target checked before it is copied there.
+  std::function<bool(uint64_t address, uint32_t length)> may_land;
+
+ private:
+  Shared<RingHeader> make_ring(uint32_t capacity);
+  bool read_ring(hw::Cqe& cqe);
+  bool wait_for_writer();
+  void drain_ring();
+  void admit(const hw::Cqe& cqe);
+  void fetch_terminals();
+  void watch_front();
+
+  Process& process_;
+  const std::shared_ptr<Shared<CqContext>> shared_;
+  CqContext& context_;
+  Shared<RingHeader> ring_memory_;
+  CqRing ring_;
+  uint32_t head_ = 0;
+  uint32_t capacity_;
+  bool use_ring_ = true;
+  std::atomic<const std::atomic<uint64_t>*> watched_;
+  std::atomic<uint32_t> awaited_lap_;
+  std::vector<CqMember> members_;
+  std::deque<hw::Cqe> backlog_;  // read from the ring, and still taking their room in it
+  CqeGate gate_;
+};
+
+}  // namespace sv::sim

@@ -1,0 +1,75 @@
+#include "sim/device/receive_queue.h"
+
+#include <bit>
+
+#include "sim/device/completions.h"
+
+namespace sv::sim {
+
+ReceiveQueue::ReceiveQueue(Process& process, uint32_t capacity, uint32_t max_sge, uint32_t pd,
+                           bool shared)
+    : process_(process),
+      shared_(shared),
+      stride_(static_cast<uint32_t>(sizeof(ibv_sge)) * (max_sge + 1)),
+      context_(process.arena()),
+      storage_(make_storage(capacity)),
+      slots_(storage_->slots) {
+  context_->kind = Numbered::srq;
+  context_->shared = shared;
+  context_->pd = pd;
+  context_->capacity = capacity;
+  context_->storage = storage_.ref();
+  view_.emplace(process.fabric(), *context_);
+}
+
+Shared<ReceiveStorage> ReceiveQueue::make_storage(uint32_t capacity) const {
+  const uint32_t slots = std::bit_ceil(capacity);
+  Shared<ReceiveStorage> storage(
+      process_.arena(),
+      sizeof(ReceiveStorage) + slots * (stride_ + (shared_ ? sizeof(uint64_t) : 0)));
+  *storage = {slots, stride_};
+  return storage;
+}
+
+void ReceiveQueue::resize(uint32_t capacity) {
+  if (capacity > slots_) {
+    Shared<ReceiveStorage> storage = make_storage(capacity);
+    const ReceiveView larger(process_.fabric(), *context_, storage.ref());
+    for (uint32_t index = 0; index < slots_; ++index) {
+      std::memcpy(static_cast<void*>(&larger.wqe(index)), &view_->wqe(index), stride_);
+      const uint32_t offset = posted_ - slots_ + index;
+      larger.order(offset) = view_->order(offset).load();
+    }
+    context_->storage = storage.ref();
+    process_.quiesce();
+    storage_ = std::move(storage);
+    slots_ = std::bit_ceil(capacity);
+    view_.emplace(larger);
+  }
+  context_->capacity = capacity;
+}
+
+void ReceiveQueue::for_each_waiting(
+    const std::function<void(std::span<const ibv_sge>)>& visit) const {
+  for (uint32_t left = std::min(posted_ - context_->taken, slots_); left > 0; --left) {
+    if (const auto slot = view_->slot_at(posted_ - left)) {
+      ReceiveWqe& wqe = view_->wqe(*slot);
+      visit({wqe.sges(), std::min<size_t>(wqe.sge_count, kMaxSges)});
+    }
+  }
+}
+
+void settle_held_receive(Fabric& fabric, HeldReceive& held, const ReceiveQueueContext& queue,
+                         const CqBinding& binding) {
+  if (held.stage != HeldReceive::Stage::completing) return;
+  const CqRing ring(fabric, fabric.at(binding.cq).ring);
+  if (ring.phase(held.cqe_position) == CqRing::Phase::claimed) ring.abandon(held.cqe_position);
+  const auto phase = ring.phase(held.cqe_position);
+  // Once the ring has gone round, the poller has been past it, and its count tells.
+  const bool completed = phase
+                             ? phase == CqRing::Phase::ready
+                             : queue.shared || static_cast<int32_t>(queue.retired - held.slot) > 0;
+  held.stage = completed ? HeldReceive::Stage::none : HeldReceive::Stage::filling;
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,120 @@
+// A receive queue as the device has it: its own object, with one poster and many consumers.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "sim/fabric/contexts.h"
+#include "sim/process/process.h"
+
+namespace sv::sim {
+
+// Finds the WQEs. A "slot" is an offset in a QP's own queue, and a slot's tag in a shared one.
+class ReceiveView {
+ public:
+  ReceiveView(const Fabric& fabric, ReceiveQueueContext& queue, Ref<ReceiveStorage> storage)
+      : fabric_(fabric),
+        queue_(queue),
+        first_(storage.offset() + sizeof(ReceiveStorage)),
+        shape_(fabric.at(storage)) {}
+  ReceiveView(const Fabric& fabric, ReceiveQueueContext& queue)
+      : ReceiveView(fabric, queue, queue.storage) {}
+
+  ReceiveWqe& wqe(uint32_t slot) const {
+    return fabric_.at_offset<ReceiveWqe>(first_ +
+                                         uint64_t{slot & (shape_.slots - 1)} * shape_.stride);
+  }
+
+  // Of a shared queue: one more than the offset, above the tag.
+  std::atomic<uint64_t>& order(uint32_t offset) const {
+    return fabric_.at_offset<std::atomic<uint64_t>>(
+        first_ + uint64_t{shape_.slots} * (shape_.stride & ~7U) +
+        (offset & (shape_.slots - 1)) * sizeof(uint64_t));
+  }
+
+  // The WQE itself says that it is there, so the poster's index stays in the poster's cache.
+  std::optional<uint32_t> slot_at(uint32_t offset) const {
+    if (!queue_.shared) {
+      if (wqe(offset).posted_as.load(std::memory_order_acquire) == offset + 1) return offset;
+    } else if (const uint64_t cell = order(offset).load(std::memory_order_acquire);
+               cell >> 32 == offset + 1U) {
+      return static_cast<uint32_t>(cell);
+    }
+    return std::nullopt;
+  }
+
+  bool has_receive() const {
+    const uint32_t taken = queue_.taken;
+    return slot_at(taken) || queue_.taken != taken;
+  }
+
+  std::optional<uint32_t> take() const {
+    constexpr uint32_t kAhead = 4;
+    uint32_t taken = queue_.taken.load(std::memory_order_relaxed);
+    for (int tries = 0; tries < 1024; ++tries) {
+      const auto slot = slot_at(taken);
+      if (slot && queue_.taken.compare_exchange_strong(taken, taken + 1)) {
+        if (!queue_.shared) __builtin_prefetch(&wqe(taken + kAhead));
+        return slot;
+      }
+      if (!slot && std::exchange(taken, queue_.taken) == queue_.taken) break;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  const Fabric& fabric_;
+  ReceiveQueueContext& queue_;
+  const uint64_t first_;
+  const ReceiveStorage shape_;
+};
+
+// The owner's side. One thread at a time.
+class ReceiveQueue {
+ public:
+  ReceiveQueue(Process& process, uint32_t capacity, uint32_t max_sge, uint32_t pd, bool shared);
+
+  ReceiveQueueContext& context() const { return *context_; }
+  Ref<ReceiveQueueContext> ref() const { return context_.ref(); }
+  uint32_t posted() const { return posted_; }
+
+  // `tag` is for a shared queue alone.
+  void post(std::span<const ibv_sge> sges, uint32_t tag = 0) {
+    ReceiveWqe& wqe = view_->wqe(shared_ ? tag : posted_);
+    wqe.sge_count = static_cast<uint32_t>(sges.size());
+    for (size_t index = 0; index < sges.size(); ++index) wqe.sges()[index] = sges[index];
+    if (shared_) {
+      view_->order(posted_).store(uint64_t{posted_ + 1} << 32 | tag, std::memory_order_release);
+    } else {
+      wqe.posted_as.store(posted_ + 1, std::memory_order_release);
+    }
+    context_->posted.store(++posted_, std::memory_order_release);
+  }
+
+  // Of a shared queue, while responders go on taking from it.
+  void resize(uint32_t capacity);
+
+  // Of a QP's own, once no responder is inside.
+  void clear() { context_->taken = context_->retired = posted_; }
+
+  // Every WQE that is posted and not yet taken.
+  void for_each_waiting(const std::function<void(std::span<const ibv_sge>)>& visit) const;
+
+ private:
+  Shared<ReceiveStorage> make_storage(uint32_t capacity) const;
+
+  Process& process_;
+  const bool shared_;
+  const uint32_t stride_;
+  Shared<ReceiveQueueContext> context_;
+  Shared<ReceiveStorage> storage_;
+  std::optional<ReceiveView> view_;
+  uint32_t slots_;
+  uint32_t posted_ = 0;
+};
+
+// After a responder was killed or stopped on the point of completing a receive: did it?
+void settle_held_receive(Fabric& fabric, HeldReceive& held, const ReceiveQueueContext& queue,
+                         const CqBinding& binding);
+
+}  // namespace sv::sim

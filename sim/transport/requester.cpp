@@ -1,0 +1,183 @@
+#include "sim/transport/requester.h"
+
+#include <bit>
+
+#include "sim/device/completions.h"
+#include "sim/device/qp_errors.h"
+#include "sim/fabric/events.h"
+#include "sim/log/stack.h"
+#include "sim/os/hash.h"
+
+namespace sv::sim {
+
+Requester::Requester(Process& process, QpContext& qp, uint32_t capacity, uint32_t wqe_bytes)
+    : process_(process),
+      fabric_(process.fabric()),
+      qp_(qp),
+      mask_(std::bit_ceil(capacity) - 1),
+      wqe_bytes_(wqe_bytes),
+      ring_(new std::byte[size_t{mask_ + 1} * wqe_bytes]),
+      progress_(mask_ + 1),
+      link_(process, qp),
+      is_ever_lazy_(fabric_.config().schedule != Schedule::eager ||
+                    fabric_.behaviour(qp.port.device).lazy_reads) {
+  connection_.port = qp.port;
+  connection_.type = qp.type;
+  connection_.pd = qp.pd;
+  connection_.is_reliable = qp.is_reliable();
+}
+
+void Requester::start() {
+  halt();
+  update_attributes();
+  acknowledged_psn_ = next_psn_ = sent_psn_ = posted_psn_ = qp_.first_send_psn;
+  running_ = true;
+}
+
+void Requester::update_attributes() {
+  constexpr Duration kTimeoutUnit{4096};
+  connection_.path = qp_.path;
+  connection_.peer = qp_.peer;
+  connection_.port = qp_.port;
+  connection_.mtu = std::clamp(qp_.mtu, 256U, 4096U);
+  connection_.max_rd_atomic = qp_.max_rd_atomic;
+  retries_left_ = connection_.retry_count = qp_.retry_count;
+  rnr_retries_left_ = connection_.rnr_retry = qp_.rnr_retry;
+  connection_.timeout = qp_.timeout == 0
+                            ? Duration{}
+                            : fabric_.scaled(kTimeoutUnit * (int64_t{1} << qp_.timeout % 32));
+  // Where a CQE can be lost, a later one must not vouch for the WRs before it.
+  connection_.cumulative_cqes = connection_.is_reliable && !behaviour().survive_cq_overrun &&
+                                !fabric_.at(qp_.send_completions.cq).ignores_overrun;
+}
+
+void Requester::drain(bool with_event) {
+  released_ = posted_;
+  run();
+  draining_ = true;
+  drain_event_ = with_event;
+}
+
+void Requester::resume() {
+  if (!running_) {
+    halt();
+    acknowledged_psn_ = next_psn_ = sent_psn_ = posted_psn_;
+    running_ = true;
+  }
+  draining_ = false;
+}
+
+hw::WqeOffset Requester::halt() {
+  running_ = draining_ = recovering_ = false;
+  link_.clear();
+  covered_ = oldest_ = next_ = released_ = posted_;
+  fetches_in_flight_ = pending_completions_ = 0;
+  uncovered_psns_ = 0;
+  paused_until_ = {};
+  ack_deadline_ = kNever;
+  busy_since_.reset();
+  silence_ = Silence::none;
+  qp_.requester.finished = qp_.requester.covered = posted_.value();
+  qp_.requester.waiting = waiting_ = Waiting::nothing;
+  return posted_;
+}
+
+void Requester::ring(uint32_t count) {
+  for (; count > 0; --count) {
+    admit(posted_);
+    posted_ = posted_ + 1;
+  }
+  qp_.requester.posted.store(posted_.value(), std::memory_order_relaxed);
+  const ibv_qp_state state = qp_.current_state();
+  if (state >= IBV_QPS_SQE) [[unlikely]] {
+    request_terminal(fabric_, qp_.send_completions);
+    if (behaviour().post_in_error_wakes) {
+      notify(fabric_, process_.id(), fabric_.at(qp_.send_completions.cq),
+             behaviour().send_error_is_solicited);
+    }
+    return;
+  }
+  if (is_ever_lazy_ && puts_off()) [[unlikely]] {
+    if (released_ == oldest_) qp_.requester.waiting = Waiting::schedule;
+    if (!std::exchange(doorbell_put_off_, true)) process_.doorbells().put_off(weak_from_this());
+    return;
+  }
+  released_ = posted_;
+  run();
+}
+
+void Requester::admit(hw::WqeOffset offset) {
+  const hw::SendWqe& work = wqe(offset);
+  Progress& state = progress(offset);
+  state.first_psn = posted_psn_;
+  state.packets = packets_of(work, connection_.type, connection_.mtu);
+  state.started = state.packetized = false;
+  if (state.fault) state.fault.reset();
+  posted_psn_ = state.end_psn();
+  if (!process_.rules().watches(Point::wr) || qp_.current_state() >= IBV_QPS_SQE) [[likely]]
+    return;
+  if (!wr_point_) wr_point_.emplace(process_, Point::wr, identity_of(fabric_, process_.id(), qp_));
+  state.fault = wr_point_->decide({.opcode = work.opcode,
+                                   .signaled = work.signaled,
+                                   .wr_id = work.wr_id,
+                                   .length = work.length});
+}
+
+bool Requester::puts_off() {
+  const FabricConfig& config = fabric_.config();
+  return behaviour().lazy_reads || config.schedule == Schedule::lazy ||
+         mix(config.seed, qp_.ordinal, ++doorbells_) % 2 == 0;
+}
+
+void Requester::ring_late() {
+  const std::lock_guard lock(mutex_);
+  doorbell_put_off_ = false;
+  released_ = posted_;
+  run();
+}
+
+void Requester::run() {
+  const auto is_live = [&] { return running_ && qp_.current_state() < IBV_QPS_SQE; };
+  if (!running_) return;
+  while (is_live()) {
+    if (const auto response = link_.has_news() ? link_.receive() : std::nullopt) [[unlikely]] {
+      on_response(*response);
+    } else if (ack_deadline_ != kNever && fabric_.now() >= ack_deadline_) [[unlikely]] {
+      on_timeout();
+    } else if (!transmit_next()) {
+      break;
+    }
+  }
+  write_pending_cqe();
+  qp_.requester.finished.store(oldest_.value(), std::memory_order_relaxed);
+  qp_.requester.waiting.store(waiting_, std::memory_order_relaxed);
+  if (waiting_ == Waiting::nothing && !draining_ && !link_.is_busy()) [[likely]]
+    return;
+  if (!is_live()) return;
+  if (draining_ && (oldest_ == posted_ || !progress(oldest_).started)) {
+    draining_ = false;
+    if (drain_event_) raise_qp_event(fabric_, process_.id(), qp_, IBV_EVENT_SQ_DRAINED);
+  }
+  set_timer();
+}
+
+void Requester::set_timer() {
+  if (ack_deadline_ == kNever && next_psn_ != acknowledged_psn_ &&
+      connection_.timeout != Duration{}) {
+    ack_deadline_ = fabric_.now() + connection_.timeout;
+  }
+  const Time due =
+      std::min({ack_deadline_, link_.next_due(), paused_until_ != Time{} ? paused_until_ : kNever});
+  if (due >= timer_) return;
+  timer_ = due;
+  process_.timers().at(due, [weak = weak_from_this(), due] {
+    const auto self = weak.lock();
+    if (!self) return;
+    const std::lock_guard lock(self->mutex_);
+    if (self->timer_ != due) return;
+    self->timer_ = kNever;
+    self->run();
+  });
+}
+
+}  // namespace sv::sim

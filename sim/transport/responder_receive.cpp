@@ -1,0 +1,251 @@
+// The responder's part in SENDs: taking a receive, filling it and completing it.
+#include "sim/config/names.h"
+#include "sim/config/opcodes.h"
+#include "sim/device/completions.h"
+#include "sim/device/qp_errors.h"
+#include "sim/fabric/addresses.h"
+#include "sim/fabric/events.h"
+#include "sim/faults/actions.h"
+#include "sim/faults/rulebook.h"
+#include "sim/log/event_log.h"
+#include "sim/os/text.h"
+#include "sim/transport/grh.h"
+#include "sim/transport/responder.h"
+
+namespace sv::sim {
+namespace {
+
+// About the time that a packet spends on a real wire, in which a receive may yet be posted.
+constexpr Duration kTimeInFlight = std::chrono::microseconds(20);
+
+}  // namespace
+
+Response Responder::execute_send() {
+  if (Step end = take_receive()) return *end;
+  const bool is_datagram = qp_.type == IBV_QPT_UD;
+  uint64_t offset = is_datagram ? sizeof(ibv_grh) : state_.received;
+  const uint64_t end_offset = offset + request_.length;
+
+  PieceList data = request_.data;
+  ibv_grh header;
+  Pieces with_header;
+  if (is_datagram && request_.path.global) {
+    header = make_grh(fabric_, request_);
+    with_header.push_back(piece(&header, sizeof header));
+    with_header.insert(with_header.end(), data.begin(), data.end());
+    data = list(with_header);
+    offset = 0;
+  }
+  Pieces targets;
+  if (Step end = find_receive_buffers(offset, end_offset - offset, targets)) return *end;
+
+  const bool rides = request_.first && request_.last && targets.size() == 1 &&
+                     targets[0].iov_len <= CqEntry::kPayloadBytes &&
+                     targets[0].iov_base != nullptr && !careful_ && !request_.careful;
+  if (rides) {
+    if (!landing_->scattered.load(std::memory_order_relaxed)) landing_->scattered = true;
+  } else if (Step end = copy(PeerMemory::Way::to_host, data, list(targets), true)) {
+    return *end;
+  }
+  if (!request_.last) return accept(ack());
+
+  if (request_.opcode == hw::Opcode::send_with_inv) {
+    const hw::Key key(request_.immediate);
+    if (auto reason = invalidate_window(key_entry(key), key, pd_, qp_.qpn)) {
+      return fail_receive(IBV_WC_MW_BIND_ERR, ResponseKind::access_error, std::move(*reason));
+    }
+  }
+  const auto length = static_cast<uint32_t>(end_offset);
+  if (rides ? complete_receive(IBV_WC_SUCCESS, length, data, targets[0])
+            : complete_receive(IBV_WC_SUCCESS, length)) {
+    return accept(ack());
+  }
+  return Response::not_now(Silence::peer_stuck);
+}
+
+Responder::Step Responder::take_receive() {
+  if (state_.held.stage != HeldReceive::Stage::none) return std::nullopt;
+  if (receives_ == nullptr) return not_ready();
+  const ReceiveView view(fabric_, *receives_);
+  Firing rule;
+  if (receive_point_ != nullptr && view.has_receive()) [[unlikely]] {
+    rule = receive_point_->decide({.opcode = request_.opcode, .length = request_.message_length},
+                                  state_.rule_counts);
+    if (rule && rule->action != Action::delay) {
+      if (Step end = obey(*rule)) return end;
+    }
+  }
+  auto slot = view.take();
+  if (!slot && await_receive(view)) slot = view.take();
+  if (!slot) {
+    // Shared memory outruns any wire, so a datagram waits a while for a receiver that is only
+    // behind.
+    if (qp_.is_reliable() || !request_.patient || state_.overwhelmed || receives_->taken == 0) {
+      state_.overwhelmed = true;
+      return not_ready();
+    }
+    return Response::not_now(Silence::no_receive);
+  }
+  state_.held = {HeldReceive::Stage::filling, *slot};
+  state_.overwhelmed = false;
+
+  if (uint32_t limit = receives_->limit.load(std::memory_order_relaxed);
+      limit != 0 && receives_->posted - receives_->taken < limit &&
+      receives_->limit.compare_exchange_strong(limit, 0)) {
+    ++receives_->raised;
+    raise_event(fabric_, home_->host(), receives_->async_events, IBV_EVENT_SRQ_LIMIT_REACHED);
+  }
+  if (!rule) return std::nullopt;
+  if (rule->action == Action::delay) {
+    return Response::not_now(Silence::injected, rule->duration.value_or(Duration{}));
+  }
+  if (rule->action != Action::fail) return std::nullopt;
+  const bool is_invalid =
+      rule->status == IBV_WC_LOC_LEN_ERR || rule->status == IBV_WC_REM_INV_REQ_ERR;
+  return fail_receive(rule->status,
+                      is_invalid                              ? ResponseKind::invalid_request
+                      : rule->status == IBV_WC_LOC_ACCESS_ERR ? ResponseKind::access_error
+                                                              : ResponseKind::operational_error,
+                      {.text = concat("injected by ", label_of(*rule)), .injected = true});
+}
+
+// What a rule does before the receive is taken.
+Responder::Step Responder::obey(const ArmedRule& rule) {
+  Reason reason{.text = concat("injected by ", label_of(rule)), .injected = true};
+  if (rule.action == Action::rnr) return not_ready(std::move(reason));
+  if (rule.action == Action::fail && rule.status == IBV_WC_WR_FLUSH_ERR) {
+    fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, reason);
+  } else if (is_general(rule.action)) {
+    perform(visit_.visitor(), rule, {receive_point_->party(), visit_.host(), &qp_, Queue::recv});
+  }
+  if (!qp_.can_receive()) return Response::silent(Silence::peer_in_error);
+  return std::nullopt;
+}
+
+bool Responder::await_receive(const ReceiveView& view) {
+  const Process& visitor = visit_.visitor();
+  if (!request_.patient || state_.overwhelmed || visitor.is_crowded()) return false;
+  const Time give_up = os::monotonic_time() + kTimeInFlight;
+  while (!view.has_receive()) {
+    if (os::monotonic_time() > give_up) return false;
+    for (int spin = 0; spin < 16; ++spin) os::relax();
+  }
+  return true;
+}
+
+Responder::Step Responder::find_receive_buffers(uint64_t offset, uint64_t length, Pieces& targets) {
+  ReceiveWqe& wqe = ReceiveView(fabric_, *receives_).wqe(state_.held.slot);
+  const std::span sges(wqe.sges(), std::min<size_t>(wqe.sge_count, kMaxSges));
+  uint64_t room = 0;
+  for (const ibv_sge& sge : sges) room += sge.length;
+  if (offset + length > room) [[unlikely]] {
+    return receive_too_short(qp_.type == IBV_QPT_UD ? offset + length : request_.message_length,
+                             room);
+  }
+  for (const ibv_sge sge : sges) {
+    if (length == 0) break;
+    if (offset >= sge.length) {
+      offset -= sge.length;
+      continue;
+    }
+    const Access access{hw::Key(sge.lkey), sge.addr + offset, std::min(length, sge.length - offset),
+                        IBV_ACCESS_LOCAL_WRITE, receives_->pd};
+    landing_ = key_entry(access.key);
+    if (check(landing_, access) != Denial::none) [[unlikely]] {
+      return fail_receive(behaviour().receive_key_status, ResponseKind::operational_error,
+                          explain_denial(landing_, access));
+    }
+    careful_ = careful_ || landing_->kind == KeyKind::on_demand_region;
+    targets.push_back(translate(*landing_, access));
+    length -= access.length;
+    offset = 0;
+  }
+  return std::nullopt;
+}
+
+Response Responder::receive_too_short(uint64_t needed, uint64_t room) {
+  count(Counter::resp_local_length_error);
+  Reason reason{concat("the message needs ", needed, " bytes",
+                       qp_.type == IBV_QPT_UD ? " (40 of them for the GRH)" : "",
+                       " and the receive has ", room, ", which is ", needed - room, " too few")};
+  if (qp_.is_reliable()) {
+    return fail_receive(behaviour().short_receive_status, ResponseKind::invalid_request,
+                        std::move(reason));
+  }
+  // An unreliable QP is unharmed, and keeps a receive of its own for the next message.
+  explain(fabric_, visit_.host(), qp_, NoteKind::loss, "a message was dropped", reason);
+  if (receives_->shared) complete_receive(behaviour().short_receive_status, 0);
+  return drop(Silence::receive_too_short);
+}
+
+Response Responder::fail_receive(ibv_wc_status status, ResponseKind nak, Reason reason) {
+  if (visit_.is_revoked()) return Response::not_now(Silence::peer_stuck);
+  if (!enter_error(fabric_, visit_.host(), qp_)) return Response::silent(Silence::peer_in_error);
+  count(Counter::resp_cqe_error);
+  explain(fabric_, visit_.host(), qp_, NoteKind::failure,
+          concat("a receive failed with ", name_in(kStatusNames, status)), reason);
+  complete_receive(status, 0);
+  if (nak == ResponseKind::access_error && behaviour().responder_error_events) {
+    raise_qp_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_ACCESS_ERR);
+  }
+  announce_error(fabric_, visit_.host(), qp_);
+  if (!qp_.is_reliable()) return drop(Silence::refused);
+  reason.text = concat("the receive of the peer (", fabric_.process(visit_.host()).name.view(),
+                       ", QP ", qp_.ordinal, ") failed: ", reason.text);
+  return {.kind = nak, .psn = request_.psn, .reason = std::make_shared<Reason>(std::move(reason))};
+}
+
+// False if nothing was completed, and the receive is still held.
+bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceList riding,
+                                 const iovec& target) {
+  const bool is_datagram = qp_.type == IBV_QPT_UD;
+  const hw::Cqe cqe{.key = state_.held.slot,
+                    .length = length,
+                    .immediate = request_.immediate,
+                    .local_qpn = qp_.qpn,
+                    .source_qpn = request_.source,
+                    .source_lid = lid_of(fabric_, request_.source_port),
+                    .completions = 1,
+                    .kind = hw::CqeKind::receive,
+                    .status = static_cast<uint8_t>(status),
+                    .opcode = request_.opcode,
+                    .service_level = static_cast<uint8_t>(request_.path.service_level & 0xf),
+                    .has_grh = is_datagram ? request_.path.global : behaviour().grh_flag_on_rc};
+  CqWriter writer(fabric_, visit_.visitor().id(), home_->host(), *completions_);
+  const CqWriter::Room room = writer.claim();
+  if (room == CqWriter::Room::overrun) {
+    fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, {"its CQ has overrun"});
+  }
+  if (room == CqWriter::Room::lost) state_.held.stage = HeldReceive::Stage::none;
+  if (room != CqWriter::Room::found) return room == CqWriter::Room::lost;
+
+  CqEntry& entry = writer.entry();
+  entry.payload_address = reinterpret_cast<uint64_t>(target.iov_base);
+  entry.payload_length = target.iov_len;
+  gather(riding, std::span(entry.payload).first(target.iov_len));
+  const auto is_revoked = [&] {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return visit_.is_revoked() || home_->is_revoked();
+  };
+  if (!is_revoked()) state_.held = {HeldReceive::Stage::completing, cqe.key, writer.position()};
+  if (is_revoked()) {
+    writer.cancel();
+    if (holds_lock()) state_.held.stage = HeldReceive::Stage::filling;
+    return false;
+  }
+  log_event(fabric_, visit_.host(), qp_,
+            {.kind = EventKind::cqe,
+             .code = static_cast<uint8_t>(cqe.kind),
+             .opcode = cqe.opcode,
+             .status = cqe.status,
+             .length = length,
+             .offset = cqe.key,
+             .count = 1});
+  const bool published = writer.publish(cqe, request_.solicited || cqe.failed());
+  if (holds_lock()) {
+    state_.held.stage = published ? HeldReceive::Stage::none : HeldReceive::Stage::filling;
+  }
+  return published;
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,22 @@
+#include "sim/transport/shared_lock.h"
+
+namespace sv::sim {
+
+bool SharedLock::contend(Fabric& fabric) {
+  constexpr int kSpins = 200;
+  constexpr int kYields = 8;
+  uint64_t seen = 0;
+  for (int round = 0; round < kSpins + kYields; ++round) {
+    round < kSpins ? os::relax() : os::yield();
+    seen = word_.load(std::memory_order_relaxed);
+    if (seen == 0 && word_.compare_exchange_strong(seen, mine_)) return true;
+  }
+  // Threads of one process are stopped together, so one of our own is only slow.
+  if (holder_in(seen) == holder_in(mine_)) return false;
+  taken_over_ =
+      disarm_if_still(fabric, ProcessId(static_cast<uint32_t>(seen >> 32)), holder_in(seen)) &&
+      word_.compare_exchange_strong(seen, mine_);
+  return taken_over_;
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "sim/process/visit.h"
+
+namespace sv::sim {
+
+// A lock in shared memory, taken during a visit. It never waits long, and is taken from a holder
+// that has died or been stopped. The word has the holder below, and the host it visits above.
+class SharedLock {
+ public:
+  SharedLock(const Visit& visit, std::atomic<uint64_t>& word)
+      : word_(word), mine_(uint64_t{visit.host().value()} << 32 | visit.visitor().id().value()) {
+    uint64_t free = 0;
+    held_ = word.compare_exchange_strong(free, mine_) || contend(visit.fabric());
+  }
+  SharedLock(const SharedLock&) = delete;
+  SharedLock& operator=(const SharedLock&) = delete;
+  ~SharedLock() {
+    uint64_t mine = mine_;
+    if (held_) word_.compare_exchange_strong(mine, 0);
+  }
+
+  explicit operator bool() const { return held_; }
+  // What it guards may be half changed.
+  bool was_taken_over() const { return taken_over_; }
+
+  static ProcessId holder_in(uint64_t word) { return ProcessId(static_cast<uint32_t>(word)); }
+
+ private:
+  bool contend(Fabric& fabric);
+
+  std::atomic<uint64_t>& word_;
+  const uint64_t mine_;
+  bool taken_over_ = false;
+  bool held_;
+};
+
+}  // namespace sv::sim
