@@ -62,7 +62,7 @@ void Addressing::bind(Id& id, const Endpoint& endpoint) {
   if (!endpoint.is_wildcard()) {
     attachment = locate(ids_.fabric(), endpoint);
     if (!attachment) {
-      refuse(ENODEV, describe(endpoint),
+      refuse(EADDRNOTAVAIL, describe(endpoint),
              " is neither this machine's address nor that of a working device");
     }
   }

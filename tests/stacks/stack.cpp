@@ -1,0 +1,70 @@
+#include "stack.h"
+
+#include <doctest/doctest.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+
+namespace sv::test {
+namespace {
+
+constexpr int kSkipped = 77;
+
+// The client's own status is kept.
+constexpr const char* kShowCounters = R"(
+status=$?
+for name in counters/port_rcv_data counters/multicast_rcv_packets hw_counters/rx_write_requests \
+    hw_counters/rx_read_requests hw_counters/rx_atomic_requests; do
+  read -r value < /sys/class/infiniband/shadow0/ports/1/$name
+  echo "counter ${name#*/} $value"
+done
+exit $status)";
+
+Words isolated(const Words& command) {
+  const std::string set_up =
+      std::string(
+          "PATH=$PATH:/usr/sbin:/sbin && ip link set lo up && "
+          "ip link add near type veth peer name far && ip link set near addrgenmode none up && "
+          "ip link set far addrgenmode none up && ip address add ") +
+      kNamespaceAddress + "/24 dev near && exec \"$@\"";
+  Words words{"unshare", "--user", "--map-root-user", "--net", "sh", "-c", set_up, "sh"};
+  words.insert(words.end(), command.begin(), command.end());
+  return words;
+}
+
+void require_namespaces() {
+  static const Result trial = run(isolated({"true"}));
+  if (trial.status == 0) return;
+  std::printf("SKIPPED: cannot make a network namespace with a veth pair: %s\n", trial.err.c_str());
+  std::exit(kSkipped);
+}
+
+}  // namespace
+
+uint64_t Outcome::counter(const std::string& name) const {
+  const std::string label = "counter " + name + " ";
+  const size_t at = out.find(label);
+  if (at == std::string::npos) throw std::runtime_error("the counter " + name + " was not read");
+  return std::stoull(out.substr(at + label.size()));
+}
+
+Outcome run_job(const Job& job) {
+  Words options = job.options;
+  if (!job.server.empty()) options.insert(options.end(), {"--server", job.server});
+  const Words command = on_device({"sh", "-c", job.client + kShowCounters}, options);
+  if (job.isolated) require_namespaces();
+  return {run(job.isolated ? isolated(command) : command, {.timeout = std::chrono::seconds(240),
+                                                           .environment = job.environment,
+                                                           .unprivileged = !job.isolated})};
+}
+
+Outcome check_job(const Job& job, uint64_t least_bytes) {
+  Outcome outcome = run_job(job);
+  INFO(static_cast<const Result&>(outcome));
+  CHECK(outcome.status == 0);
+  CHECK(outcome.bytes_received() >= least_bytes);
+  return outcome;
+}
+
+}  // namespace sv::test
