@@ -8,7 +8,7 @@ test_packages=("${demo_packages[@]}" doctest-dev librapidcheck-dev
   fio gdb gzip iproute2 libfabric-bin libopenmpi-dev libxml2-utils man-db openmpi-bin
   python3-jsonschema python3-pyverbs qperf rdmacm-utils ucx-utils util-linux valgrind zsh)
 slow_packages=(chromium clang dpkg-dev file git libclang-rt-dev tshark)
-lint_packages=(clang-format clang-tidy git shellcheck)
+lint_packages=(clang-format git shellcheck)
 
 is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
 
@@ -44,11 +44,12 @@ need() {
     if is_offered "$package"; then
       offered+=("$package")
     else
-      echo "dev: this distribution has no $package; tests that need it are skipped" >&2
+      echo "dev: this distribution has no $package; going on without it" >&2
     fi
   done
   ((${#offered[@]})) || return 0
   # Container images leave out /usr/share/doc, which is where rdma-core's test suite is.
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    -o DPkg::Lock::Timeout=300 \
     -o 'DPkg::Options::=--path-include=/usr/share/doc/rdma-core*' "${offered[@]}"
 }
