@@ -91,7 +91,8 @@ bool Mailbox::is_unread(ProcessId receiver) {
   if (!receiver || receiver == process_.id()) return false;
   const Visit visit(process_, receiver);
   const auto ring = ring_of(visit);
-  return ring && ring->room() < kCapacity;
+  // The reader moves the limit on with its head.
+  return ring && ring->front(ring->limit() - kCapacity) != Ring::Front::empty;
 }
 
 }  // namespace sv::sim::cm
