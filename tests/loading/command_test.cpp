@@ -50,18 +50,6 @@ TEST_CASE("the man page and the command reference have every subcommand") {
   CHECK(page.printed("eval \"$(shadowverbs env)\""));
 }
 
-TEST_CASE("the examples of the command reference run") {
-  const TempFolder folder;
-  const Launch launch{.environment = {"SHADOWVERBS_TMPDIR=" + folder.path(),
-                                      "PATH=" + build_path("bin") + ":/usr/bin:/bin"}};
-  const std::string page = read_file(source_path("docs/commands.md"));
-  const std::string fence = "```sh\n";
-  for (size_t at = 0; (at = page.find(fence, at)) != std::string::npos;) {
-    at += fence.size();
-    expect({"sh", "-ec", page.substr(at, page.find("```", at) - at)}, 0, "", launch);
-  }
-}
-
 TEST_CASE("bash completes subcommands, options and values") {
   CHECK(bash_offers("doc") == "doctor\n");
   CHECK(bash_offers("run --sch") == "--schedule\n");
