@@ -34,3 +34,5 @@ endif()
 if(SHADOWVERBS_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
+
+include(tools/cmake/Precompile.cmake)

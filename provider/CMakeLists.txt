@@ -8,7 +8,7 @@ shadowverbs_expose_headers(shadowverbs_provider_headers "${CMAKE_CURRENT_SOURCE_
 shadowverbs_glob(preload_sources preload)
 add_library(shadowverbs_preload MODULE ${preload_sources})
 set_target_properties(shadowverbs_preload PROPERTIES OUTPUT_NAME shadowverbs-preload
-                                                     LINKER_LANGUAGE C)
+                      LINKER_LANGUAGE C DISABLE_PRECOMPILE_HEADERS ON)
 target_link_libraries(shadowverbs_preload PRIVATE shadowverbs_provider_headers)
 target_include_directories(shadowverbs_preload
                            PRIVATE $<TARGET_PROPERTY:shadowverbs_sim,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -16,7 +16,7 @@ endfunction()
 find_package(CLI11 CONFIG REQUIRED)
 
 # Nothing here is on a data path, and optimising it would take most of the build's time.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 
 add_executable(shadowverbs cli/main.cpp)
 target_link_libraries(shadowverbs PRIVATE shadowverbs_cli CLI11::CLI11)

@@ -128,7 +128,7 @@ TEST_SUITE("slow") {
                  "git -c user.name=test -c user.email=test@localhost commit -qm Test"),
            0, "", user);
     Words flags{"-DGIT_URL=file://" + folder / "repository",
-                "-DCMAKE_DISABLE_FIND_PACKAGE_doctest=ON"};
+                "-DCMAKE_DISABLE_FIND_PACKAGE_doctest=ON", "-DSHADOWVERBS_WERROR=ON"};
     if (is_installed("clang++")) {
       flags.insert(flags.end(), {"-DCMAKE_C_COMPILER=clang", "-DCMAKE_CXX_COMPILER=clang++"});
     }
