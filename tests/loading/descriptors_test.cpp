@@ -114,7 +114,7 @@ TEST_CASE("what a child closes stays open in its parent") {
   };
   const pid_t forked = fork();
   CHECK(close_in_child(forked));
-  const pid_t borrowed = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  const pid_t borrowed = vfork();  // NOLINT(bugprone-unsafe-functions)
   const bool ended = close_in_child(borrowed);
   CHECK(ended);
   CHECK(is_node(node));

@@ -1,8 +1,8 @@
 #include "tools/run/process/descendants.h"
 
-#include <cstdio>
 #include <filesystem>
 #include <map>
+#include <sstream>
 
 #include "sim/os/system.h"
 
@@ -15,13 +15,14 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
 
   std::multimap<pid_t, pid_t> children;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc", failure)) {
-    const pid_t pid = std::atoi(entry.path().filename().c_str());
+    pid_t pid = 0;
+    std::istringstream(entry.path().filename().native()) >> pid;
     const auto status = pid > 0 ? sim::os::read_file(entry.path() / "stat") : std::nullopt;
     const size_t name_end = status ? status->rfind(')') : std::string::npos;
     if (!status || name_end == std::string::npos) continue;
     char state = 0;
     pid_t parent = 0;
-    if (std::sscanf(status->c_str() + name_end, ") %c %d", &state, &parent) == 2 && state != 'Z') {
+    if (std::istringstream(status->substr(name_end + 1)) >> state >> parent && state != 'Z') {
       children.emplace(parent, pid);
     }
   }

@@ -5,9 +5,10 @@
 #include <sys/un.h>
 
 #include <algorithm>
-#include <cinttypes>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
+#include <sstream>
 
 #include "tools/cli/error.h"
 
@@ -29,17 +30,18 @@ sim::os::Descriptor bound_socket(int family, const Address& address) {
 }  // namespace
 
 std::vector<TcpListener> tcp_listeners() {
-  constexpr unsigned kListen = 0x0a;
+  enum Column { kLocal = 1, kState = 3, kInode = 9 };
+  constexpr std::string_view kListen = "0A";
   std::vector<TcpListener> listeners;
   for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
     std::ifstream rows(table);
     for (std::string row; std::getline(rows, row);) {
-      TcpListener found{};
-      unsigned state = 0;
-      const int fields = std::sscanf(
-          row.c_str(), "%*d: %*[0-9A-F]:%" SCNx16 " %*s %x %*s %*s %*s %*s %*s %" SCNu64,
-          &found.port, &state, &found.inode);
-      if (fields == 3 && state == kListen) listeners.push_back(found);
+      std::istringstream words(row);
+      const std::vector<std::string> columns{std::istream_iterator<std::string>(words), {}};
+      if (columns.size() <= kInode || columns[kState] != kListen) continue;
+      const std::string port = columns[kLocal].substr(columns[kLocal].find(':') + 1);
+      listeners.push_back({.port = static_cast<uint16_t>(std::stoul(port, nullptr, 16)),
+                           .inode = std::stoull(columns[kInode])});
     }
   }
   return listeners;
