@@ -28,6 +28,7 @@ class CompletionQueue {
     const uint32_t member = vacant_.back();
     vacant_.pop_back();
     members_[member].queue = &queue;
+    queue.member = member;
     return {member, members_[member].generation};
   }
 
@@ -56,6 +57,7 @@ class CompletionQueue {
     while (made < budget && (walking_ != nullptr || begin_cqe(source))) {
       const bool yielded = walking_->retire(cqe_, completion);
       if (yielded) {
+        completion.member = walking_->member;
         sink(completion);
         ++made;
         give_back(1);
@@ -68,6 +70,7 @@ class CompletionQueue {
           list->pop_front();  // a post in ERR brings another terminal CQE, which puts it back
           continue;
         }
+        completion.member = list->front().member;
         sink(completion);
         ++made;
       }
@@ -79,6 +82,8 @@ class CompletionQueue {
   bool is_idle() const {
     return walking_ == nullptr && send_flushes_.empty() && receive_flushes_.empty();
   }
+
+  bool is_in_mid_cqe() const { return walking_ != nullptr; }
 
   // The CQ's room that polls have freed since the last call, in work completions.
   uint32_t take_freed_room() { return std::exchange(freed_room_, 0); }

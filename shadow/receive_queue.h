@@ -28,7 +28,8 @@ class ReceiveQueue final : public WorkQueue {
     completion = {.wr_id = ring_.pop(),
                   .status = static_cast<ibv_wc_status>(cqe.status),
                   .qpn = qpn_,
-                  .cqe = &cqe};
+                  .cqe = &cqe,
+                  .end = ring_.oldest()};
     return true;
   }
 
@@ -42,7 +43,8 @@ class ReceiveQueue final : public WorkQueue {
   bool flush(Completion& completion) override {
     if (to_flush_ == 0) return false;
     --to_flush_;
-    completion = {.wr_id = ring_.pop(), .status = IBV_WC_WR_FLUSH_ERR, .qpn = qpn_};
+    completion = {
+        .wr_id = ring_.pop(), .status = IBV_WC_WR_FLUSH_ERR, .qpn = qpn_, .end = ring_.oldest()};
     return true;
   }
 

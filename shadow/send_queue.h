@@ -112,7 +112,7 @@ class SendQueue final : public WorkQueue {
   hw::WqeOffset first_live() const { return ring_.oldest() + to_flush_; }
 
   Completion complete(const SendEntry& entry, ibv_wc_status status) const {
-    return {entry.wr_id, status, entry.opcode, entry.length, qpn_, true, nullptr};
+    return {entry.wr_id, status, entry.opcode, entry.length, qpn_, true, nullptr, ring_.oldest()};
   }
 
   const hw::Qpn qpn_;

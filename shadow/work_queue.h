@@ -15,6 +15,8 @@ struct Completion {
   hw::Qpn qpn;
   bool is_send;
   const hw::Cqe* cqe;  // null for a flush; valid until the next completion is made
+  hw::WqeOffset end;   // the offset after its WR; unused with an SRQ
+  uint32_t member;     // the CQ's number for its queue
 };
 
 // Unlinks itself, so a queue that goes leaves no node on a flush list.
@@ -40,6 +42,8 @@ class WorkQueue : public FlushHook {
   // RESET and destroy: a CQE that will never be polled, and then all that is outstanding.
   virtual void purge(const hw::Cqe& /*cqe*/) {}
   virtual void clear() = 0;
+
+  uint32_t member = 0;  // set by the CQ
 };
 
 }  // namespace sv::shadow

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "provider/abi/library.h"
-#include "provider/kernel/pending.h"
+#include "provider/verbs/entry.h"
 #include "sim/sysfs/layout.h"
 
 namespace sv::provider::abi {

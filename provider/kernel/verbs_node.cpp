@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "provider/kernel/device_file.h"
-#include "provider/kernel/pending.h"
+#include "provider/verbs/entry.h"
 
 namespace sv::provider {
 namespace {

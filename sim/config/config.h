@@ -81,17 +81,23 @@ struct Behaviour {
   bool post_in_error_wakes = true;  // a WR posted in ERR fires an armed CQ
   bool comm_est_event = true;
   bool last_wqe_event = true;
-  bool responder_error_events = true;  // QP_ACCESS_ERR and QP_REQ_ERR
+  bool responder_error_events = true;         // QP_ACCESS_ERR and QP_REQ_ERR
+  bool short_receive_is_operational = false;  // the sender gets REM_OP_ERR
+  bool flush_receives_posted_in_error = true;
+  bool bad_wr_in_reset = true;  // a post that is refused for the QP's state sets bad_wr
   ErrorFields error_fields = ErrorFields::zero;
   int post_in_error_errno = 0;  // 0: accepted and flushed
   int send_before_rts_errno = EINVAL;
   int too_many_sges_errno = EINVAL;
+  ibv_wc_status send_key_status = IBV_WC_LOC_PROT_ERR;            // of a SEND or a WRITE
   ibv_wc_status short_receive_status = IBV_WC_LOC_LEN_ERR;        // at the receiver
   ibv_wc_status receive_key_status = IBV_WC_LOC_PROT_ERR;         // at the receiver
   ibv_wc_status invalid_request_status = IBV_WC_REM_INV_REQ_ERR;  // at the requester
 
   bool operator==(const Behaviour&) const = default;
 };
+
+constexpr uint32_t bytes_of(ibv_mtu mtu) { return 128U << mtu; }
 
 enum class LinkLayer : uint8_t { infiniband, ethernet };
 

@@ -3,6 +3,7 @@
 #include "sim/log/event_log.h"
 #include "sim/os/error.h"
 #include "sim/os/sanitizer.h"
+#include "sim/process/tenancy.h"
 
 namespace sv::sim {
 namespace {
@@ -13,6 +14,7 @@ constexpr Duration kWriterPatience = std::chrono::microseconds(50);
 std::shared_ptr<Shared<CqContext>> make_context(Process& process, uint32_t device) {
   auto context = std::make_shared<Shared<CqContext>>(process.arena());
   (*context)->device = static_cast<uint8_t>(device);
+  (*context)->ordinal = ++ordinals().cqs;
   return context;
 }
 
@@ -143,7 +145,7 @@ void CqReader::terminate(uint32_t member) {
          .kind = kind});
 }
 
-void CqReader::arm(Arming arming) {
+bool CqReader::arm(Arming arming) {
   if (gate_.is_needed()) {
     catch_up();
     gate_.release(CqeGate::Moment::arming);
@@ -153,11 +155,8 @@ void CqReader::arm(Arming arming) {
       {.kind = EventKind::arm, .subject = {process_.record().order}, .count = context_.ordinal});
   // Asking for solicited events does not narrow a request for any.
   Arming unarmed = Arming::none;
-  if (arming == Arming::any) {
-    context_.arming = arming;
-  } else {
-    context_.arming.compare_exchange_strong(unarmed, arming);
-  }
+  if (arming == Arming::any) return context_.arming.exchange(arming) == unarmed;
+  return context_.arming.compare_exchange_strong(unarmed, arming);
 }
 
 void CqReader::release_held(uint32_t member) {

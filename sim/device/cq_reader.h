@@ -1,6 +1,8 @@
 // The owner's side of a CQ: it gives the hardware CQEs in order.
 #pragma once
 
+#include <algorithm>
+
 #include "sim/device/completions.h"
 #include "sim/device/cqe_gate.h"
 
@@ -25,7 +27,10 @@ class CqReader {
            context_.attention.load(std::memory_order_relaxed) == 0;
   }
   bool has_backlog() const { return !backlog_.empty() || gate_.is_holding(); }
-  bool has_ready_cqes() const { return !backlog_.empty(); }
+  // Of those taken in: whether any yields a completion that was not made by a flush.
+  bool has_ready_cqes() const {
+    return std::ranges::any_of(backlog_, [](const hw::Cqe& cqe) { return cqe.completions != 0; });
+  }
 
   void begin_poll() {
     if (context_.attention.load(std::memory_order_relaxed) != 0 || gate_.is_needed()) [[unlikely]] {
@@ -45,7 +50,8 @@ class CqReader {
   }
   void end_poll(uint32_t freed_room);
 
-  void arm(Arming arming);
+  // False if it was armed already, so that no further event is owed.
+  bool arm(Arming arming);
 
   // Takes in all that the device has written, which lands the payloads that ride in CQEs.
   void catch_up();

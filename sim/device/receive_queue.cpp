@@ -49,14 +49,16 @@ void ReceiveQueue::resize(uint32_t capacity) {
   context_->capacity = capacity;
 }
 
-void ReceiveQueue::for_each_waiting(
-    const std::function<void(std::span<const ibv_sge>)>& visit) const {
+bool ReceiveQueue::has_waiting_with(hw::Key key) const {
   for (uint32_t left = std::min(posted_ - context_->taken, slots_); left > 0; --left) {
-    if (const auto slot = view_->slot_at(posted_ - left)) {
-      ReceiveWqe& wqe = view_->wqe(*slot);
-      visit({wqe.sges(), std::min<size_t>(wqe.sge_count, kMaxSges)});
+    const auto slot = view_->slot_at(posted_ - left);
+    if (!slot) continue;
+    ReceiveWqe& wqe = view_->wqe(*slot);
+    for (const ibv_sge& sge : std::span(wqe.sges(), std::min<size_t>(wqe.sge_count, kMaxSges))) {
+      if (sge.lkey == key.value() && sge.length != 0) return true;
     }
   }
+  return false;
 }
 
 void settle_held_receive(Fabric& fabric, HeldReceive& held, const ReceiveQueueContext& queue,

@@ -97,8 +97,8 @@ class ReceiveQueue {
   // Of a QP's own, once no responder is inside.
   void clear() { context_->taken = context_->retired = posted_; }
 
-  // Every WQE that is posted and not yet taken.
-  void for_each_waiting(const std::function<void(std::span<const ibv_sge>)>& visit) const;
+  // Whether a WQE that is posted and not yet taken has this lkey.
+  bool has_waiting_with(hw::Key key) const;
 
  private:
   Shared<ReceiveStorage> make_storage(uint32_t capacity) const;

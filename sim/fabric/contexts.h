@@ -174,6 +174,7 @@ struct QpContext {
   uint32_t pd;
   uint32_t send_capacity;
   uint64_t xrcd;
+  std::atomic<uint32_t> openers;  // of an XRC target: the handles to it, in any process
   Ref<ReceiveQueueContext> receives;
   CqBinding send_completions;
   CqBinding receive_completions;

@@ -17,6 +17,12 @@ struct EventRecord {
   uint32_t type;    // an ibv_event_type; unused on a completion channel
 };
 
+// As against one of a QP, a CQ or an SRQ.
+inline bool is_port_event(ibv_event_type event) {
+  return event == IBV_EVENT_CLIENT_REREGISTER || event == IBV_EVENT_GID_CHANGE ||
+         (event >= IBV_EVENT_DEVICE_FATAL && event <= IBV_EVENT_SM_CHANGE);
+}
+
 std::string channel_prefix(ProcessId owner);
 std::string channel_path(const Fabric& fabric, ProcessId owner, uint32_t channel);
 

@@ -38,6 +38,7 @@ class Fabric {
   bool records(Recording what) const {
     return (header().recording.load(std::memory_order_relaxed) & static_cast<uint32_t>(what)) != 0;
   }
+  bool is_recording() const { return header().recording.load(std::memory_order_relaxed) != 0; }
   // No rule was ever armed and nothing is recorded: the one branch that the data path pays.
   bool is_plain() const {
     return (header().recording.load(std::memory_order_relaxed) |

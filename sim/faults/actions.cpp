@@ -12,11 +12,6 @@
 namespace sv::sim {
 namespace {
 
-bool is_port_event(ibv_event_type event) {
-  return event == IBV_EVENT_CLIENT_REREGISTER || event == IBV_EVENT_GID_CHANGE ||
-         (event >= IBV_EVENT_DEVICE_FATAL && event <= IBV_EVENT_SM_CHANGE);
-}
-
 // Acts on QPs one at a time, and on a CQ or SRQ that they share only once.
 class QpAction {
  public:

@@ -93,6 +93,13 @@ Frame calling_site(Fabric& fabric) {
   return frame;
 }
 
+void SiteCache::look_up(Fabric& fabric, const void* return_address) {
+  const Module module = module_at(reinterpret_cast<uintptr_t>(return_address));
+  const bool is_direct = module.path != nullptr && !is_plumbing(module.path);
+  address_ = is_direct ? return_address : nullptr;
+  frame_ = is_direct ? to_frame(fabric, module) : calling_site(fabric);
+}
+
 std::string module_path(const Fabric& fabric, Frame frame) {
   const auto& entries = fabric.header().log.modules.entries;
   if (!frame || frame.module > entries.size()) return {};

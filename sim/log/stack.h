@@ -12,6 +12,22 @@ namespace sv::sim {
 void capture_stack(Fabric& fabric, std::span<Frame> frames);
 Frame calling_site(Fabric& fabric);
 
+// The same for a place on the data path: a return address that lies in the program is looked up
+// only when it differs from the last.
+class SiteCache {
+ public:
+  Frame at(Fabric& fabric, const void* return_address) {
+    if (return_address != address_) look_up(fabric, return_address);
+    return frame_;
+  }
+
+ private:
+  void look_up(Fabric& fabric, const void* return_address);
+
+  const void* address_ = nullptr;
+  Frame frame_;
+};
+
 // The frame's offset is that of a return address, as addr2line takes them for this file.
 std::string module_path(const Fabric& fabric, Frame frame);
 

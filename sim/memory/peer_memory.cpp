@@ -86,6 +86,14 @@ Copied PeerMemory::copy(const Visit& visit, Way way, PieceList local, PieceList 
   return copy_by_file(visit, way, local, remote);
 }
 
+void PeerMemory::prepare(const Visit& visit) {
+  if (visit.host() == self_) return;
+  std::byte byte{};
+  const iovec ours = piece(&byte, 1);
+  const iovec guard{reinterpret_cast<void*>(fabric_.process(visit.host()).guard_address), 1};
+  copy(visit, Way::from_host, {&ours, 1}, {&guard, 1}, true);
+}
+
 // The copy is led by a byte of the host's guard page. A recycled PID or a process that has called
 // exec has no such page, so the call fails before it touches anything else.
 std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, PieceList local,

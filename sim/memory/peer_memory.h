@@ -34,6 +34,9 @@ class PeerMemory {
   // once. Within one process it is a plain memcpy unless `careful`.
   Copied copy(const Visit& visit, Way way, PieceList local, PieceList remote, bool careful);
 
+  // Finds the way to the host now, while it can still answer: it may be stopped later.
+  void prepare(const Visit& visit);
+
   // For the service thread.
   void answer_requests();
   void forget_dead();

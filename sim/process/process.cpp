@@ -1,6 +1,5 @@
 #include "sim/process/process.h"
 
-#include <sched.h>
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -215,12 +214,7 @@ void Process::tidy() {
   peers_.forget_dead();
   reap_dead(fabric_);
 
-  cpu_set_t processors;
-  int count = 0;
-  fabric_.for_each_process([&](ProcessId) { ++count; });
-  // A process pinned to one processor has most likely been given it alone.
-  crowded_ = sched_getaffinity(0, sizeof processors, &processors) == 0 &&
-             count > std::max(CPU_COUNT(&processors), 2);
+  crowding_.measure(fabric_);
 }
 
 std::shared_ptr<Process::Hook> Process::add_hook(Hook hook) {

@@ -11,6 +11,7 @@
 #include "sim/memory/key_table.h"
 #include "sim/memory/peer_memory.h"
 #include "sim/process/arena.h"
+#include "sim/process/crowding.h"
 #include "sim/process/doorbells.h"
 #include "sim/process/numbers.h"
 #include "sim/process/timers.h"
@@ -63,8 +64,10 @@ class Process {
   bool has_work() const { return doorbells_.pending() || timers_.next() != kNever; }
   void drive();
 
-  // More processes than processors: one that spins should give way.
-  bool is_crowded() const { return crowded_.load(std::memory_order_relaxed); }
+  // How many empty polls a thread may spin for before it gives way; 0 while nobody else wants its
+  // processor.
+  uint32_t spin_limit() const { return crowding_.spin_limit(); }
+  bool is_crowded() const { return crowding_.is_crowded(); }
 
  private:
   Process(Fabric& fabric, ProcessId id);
@@ -78,7 +81,7 @@ class Process {
   Fabric& fabric_;
   const ProcessId id_;
   bool inherited_ = false;
-  std::atomic<bool> crowded_ = false;
+  Crowding crowding_;
   Arena arena_;
   Timers timers_;
   Doorbells doorbells_;

@@ -65,6 +65,7 @@ const Self& describe_self(Fabric& fabric) {
     self = {getpid(), ++fabric.header().process_orders, map_guard_page()};
     record_program_name(fabric, self.order, program_invocation_short_name);
     admit_siblings(fabric);
+    ordinals().qps = ordinals().cqs = 0;
   }
   return self;
 }
@@ -83,6 +84,11 @@ void fill_record(Fabric& fabric, ProcessId id, const Self& self) {
 }
 
 }  // namespace
+
+Ordinals& ordinals() {
+  static Ordinals counts;
+  return counts;
+}
 
 ProcessId move_in(Fabric& fabric) {
   reap_dead(fabric);

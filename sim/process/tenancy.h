@@ -6,6 +6,14 @@
 
 namespace sv::sim {
 
+// How many the program has made. They go on counting when it closes its last device and opens
+// another, and start again in a forked child.
+struct Ordinals {
+  std::atomic<uint32_t> qps;
+  std::atomic<uint32_t> cqs;
+};
+Ordinals& ordinals();
+
 ProcessId move_in(Fabric& fabric);
 void move_out(Fabric& fabric, ProcessId id);
 

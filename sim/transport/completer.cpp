@@ -213,8 +213,6 @@ void Requester::finish_oldest() {
   const hw::SendWqe& work = wqe(offset);
   const Progress& state = progress(offset);
   if (info(work.opcode).fetches()) --fetches_in_flight_;
-  if (on_finished) [[unlikely]]
-    on_finished(offset);
   if (next_ == offset) next_ = offset + 1;
   oldest_ = offset + 1;
   uncovered_psns_ += state.packets;

@@ -88,15 +88,8 @@ void Requester::ring(uint32_t count) {
     posted_ = posted_ + 1;
   }
   qp_.requester.posted.store(posted_.value(), std::memory_order_relaxed);
-  const ibv_qp_state state = qp_.current_state();
-  if (state >= IBV_QPS_SQE) [[unlikely]] {
-    request_terminal(fabric_, qp_.send_completions);
-    if (behaviour().post_in_error_wakes) {
-      notify(fabric_, process_.id(), fabric_.at(qp_.send_completions.cq),
-             behaviour().send_error_is_solicited);
-    }
-    return;
-  }
+  if (qp_.current_state() >= IBV_QPS_SQE) [[unlikely]]
+    return announce_flushes();
   if (is_ever_lazy_ && puts_off()) [[unlikely]] {
     if (released_ == oldest_) qp_.requester.waiting = Waiting::schedule;
     if (!std::exchange(doorbell_put_off_, true)) process_.doorbells().put_off(weak_from_this());
@@ -104,6 +97,17 @@ void Requester::ring(uint32_t count) {
   }
   released_ = posted_;
   run();
+  // Whoever failed the QP meanwhile may not have seen these WQEs.
+  if (running_ && covered_ != posted_ && qp_.current_state() == IBV_QPS_ERR) [[unlikely]] {
+    announce_flushes();
+  }
+}
+
+void Requester::announce_flushes() {
+  request_terminal(fabric_, qp_.send_completions);
+  if (!behaviour().post_in_error_wakes) return;
+  notify(fabric_, process_.id(), fabric_.at(qp_.send_completions.cq),
+         behaviour().send_error_is_solicited);
 }
 
 void Requester::admit(hw::WqeOffset offset) {

@@ -51,9 +51,8 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   // Does all that can be done now.
   void run();
 
-  // For checks: where a WQE was posted, and a call as each one finishes.
+  // For checks: where a WQE was posted.
   Frame& site_of(hw::WqeOffset offset) { return progress(offset).site; }
-  std::function<void(hw::WqeOffset)> on_finished;
 
  private:
   struct Progress {
@@ -86,6 +85,7 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   Progress& progress(hw::WqeOffset offset) { return progress_[offset.value() & mask_]; }
 
   void admit(hw::WqeOffset offset);
+  void announce_flushes();
   bool puts_off();
   void set_timer();
 

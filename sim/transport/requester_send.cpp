@@ -226,7 +226,7 @@ bool Requester::transmit(const hw::SendWqe& work, Progress& state) {
   bool careful = false;
   const std::optional<Reason> denied = find_buffers(work, pieces, careful);
   if (denied) [[unlikely]] {
-    if (!opcode.fetches()) return fail_when_oldest(IBV_WC_LOC_PROT_ERR, *denied);
+    if (!opcode.fetches()) return fail_when_oldest(behaviour().send_key_status, *denied);
     pieces = {{nullptr, work.length}};  // the peer carries it out, and its answer then cannot land
   }
   request.careful = careful;

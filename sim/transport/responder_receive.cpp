@@ -169,7 +169,9 @@ Response Responder::receive_too_short(uint64_t needed, uint64_t room) {
                        qp_.type == IBV_QPT_UD ? " (40 of them for the GRH)" : "",
                        " and the receive has ", room, ", which is ", needed - room, " too few")};
   if (qp_.is_reliable()) {
-    return fail_receive(behaviour().short_receive_status, ResponseKind::invalid_request,
+    return fail_receive(behaviour().short_receive_status,
+                        behaviour().short_receive_is_operational ? ResponseKind::operational_error
+                                                                 : ResponseKind::invalid_request,
                         std::move(reason));
   }
   // An unreliable QP is unharmed, and keeps a receive of its own for the next message.

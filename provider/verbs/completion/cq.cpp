@@ -1,0 +1,248 @@
+#include "provider/verbs/completion/cq.h"
+
+#include "provider/checks/acknowledgements.h"
+#include "provider/verbs/completion/work_completion.h"
+#include "sim/log/event_log.h"
+#include "sim/memory/unmapped.h"
+
+namespace sv::provider {
+
+class Cq::CarefulLanding {
+ public:
+  explicit CarefulLanding(Cq& cq) : lock_(cq.mutex_), cq_(cq) {
+    usual_ = std::exchange(cq.reader_.may_land, sim::os::is_mapped);
+  }
+  ~CarefulLanding() {
+    cq_.reader_.may_land = std::move(usual_);
+    cq_.note_leftovers();
+  }
+
+ private:
+  const std::lock_guard<std::mutex> lock_;
+  Cq& cq_;
+  std::function<bool(uint64_t, uint32_t)> usual_;
+};
+
+Cq::Cq(Context& context, Options options)
+    : ObjectOf(context, sim::Resource::cq),
+      parent_domain_(std::move(options.parent_domain)),
+      error_fields_(context.config().behaviour.error_fields),
+      polls_(process(), context.device(), sim::Verb::ibv_poll_cq),
+      armings_(process(), context.device(), sim::Verb::ibv_req_notify_cq),
+      reader_(process(), context.device(), options.capacity),
+      room_(process(), reader_.context()),
+      arming_(reader_.context()),
+      completion_events_(std::move(options.channel), handle(), &shown(), &arming_),
+      async_events_(context.async_events(), handle(), &shown()) {
+  sim::CqContext& device = reader_.context();
+  device.ignores_overrun = options.ignores_overrun;
+  device.wants_timestamps = options.wants_timestamps;
+  device.completion_events = completion_events_.target();
+  device.async_events = async_events_.target();
+  shown().cq_ex = {
+      .context = context.shown(), .handle = handle(), .cqe = static_cast<int>(options.capacity)};
+  if (!fabric().records(sim::Recording::checks)) return;
+  reader_.may_land = [this](uint64_t address, uint32_t length) {
+    return !sim::find_unmapped(fabric(), process().id(), 0,
+                               {reinterpret_cast<void*>(address), length});
+  };
+}
+
+Cq::~Cq() { process().quiesce(); }
+
+void Cq::take_leave() {
+  completion_events_.close();
+  async_events_.close();
+  if (reader_.context().raised != completion_events_.delivered() + async_events_.delivered()) {
+    completion_events_.withdraw();
+    async_events_.withdraw();
+  }
+  ibv_cq& cq = shown().cq;
+  const std::string name = sim::concat("CQ ", reader_.context().ordinal);
+  await_acknowledgements(process(), {name, "completion", cq.mutex, cq.cond,
+                                     cq.comp_events_completed, completion_events_.delivered()});
+  await_acknowledgements(process(), {name, "async", cq.mutex, cq.cond, cq.async_events_completed,
+                                     async_events_.delivered()});
+}
+
+int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
+  if (budget <= 0) return budget == 0 ? 0 : -EINVAL;
+  const std::lock_guard lock(mutex_);
+  if (reader_.context().overrun.load(std::memory_order_relaxed)) [[unlikely]]
+    return -EOVERFLOW;
+  uint32_t made = saved_.empty() ? 0 : take_saved(budget, completions, time);
+  reader_.begin_poll();
+  shadow_.poll(reader_, budget - made, [&](const shadow::Completion& completion) {
+    fill(completion, error_fields_, completions[made++]);
+    if (time != nullptr) *time = time_of(completion);
+    account_for(completion);
+  });
+  reader_.end_poll(shadow_.take_freed_room());
+  note_leftovers();
+  empty_polls_.store(0, std::memory_order_relaxed);
+  if (arming_.has_missed_completions()) [[unlikely]] {
+    arming_.note_poll(reader_.has_ready_cqes() || shadow_.is_in_mid_cqe());
+  }
+  return static_cast<int>(made);
+}
+
+uint32_t Cq::take_saved(uint32_t budget, ibv_wc* completions, sim::Time* time) {
+  uint32_t made = 0;
+  for (; made < budget && !saved_.empty(); saved_.pop_front()) {
+    completions[made++] = saved_.front().wc;
+    if (time != nullptr) *time = saved_.front().time;
+  }
+  const auto kept = std::min(saved_room_, static_cast<uint32_t>(saved_.size()));
+  reader_.end_poll(std::exchange(saved_room_, kept) - kept);
+  return made;
+}
+
+void Cq::account_for(const shadow::Completion& completion) {
+  const CqTenant& tenant = tenants_[completion.member];
+  if (tenant.is_shared) {
+    ++*tenant.retired;
+  } else {
+    tenant.retired->store(completion.end.value(), std::memory_order_relaxed);
+  }
+  if (!fabric().is_plain()) [[unlikely]]
+    observe(completion, tenant);
+}
+
+void Cq::observe(const shadow::Completion& completion, const CqTenant& tenant) {
+  if (tenant.checks != nullptr) tenant.checks->note_completion(completion);
+  if (tenant.share != nullptr) room_.give_back(*tenant.share, 1);
+  const sim::QpContext* qp = tenant.device.qp;
+  if (qp == nullptr || !fabric().records(sim::Recording::events)) return;
+  const hw::Cqe* cqe = completion.is_send ? nullptr : completion.cqe;
+  const auto& posted = completion.is_send ? qp->requester.posted : fabric().at(qp->receives).posted;
+  sim::log_event(
+      fabric(), process().id(), *qp,
+      {.kind = sim::EventKind::completion,
+       .code = static_cast<uint8_t>(completion.is_send ? sim::Queue::send : sim::Queue::recv),
+       .opcode = cqe != nullptr ? cqe->opcode : completion.opcode,
+       .status = static_cast<uint8_t>(completion.status),
+       .length = cqe != nullptr ? cqe->length : completion.length,
+       .depth = posted - *tenant.retired,
+       .wr_id = completion.wr_id});
+}
+
+sim::Time Cq::time_of(const shadow::Completion& completion) const {
+  const bool is_stamped = completion.cqe != nullptr && completion.cqe->timestamp != 0;
+  if (is_stamped) return sim::Time(completion.cqe->timestamp);
+  return reader_.context().wants_timestamps ? fabric().now() : sim::Time{};
+}
+
+void Cq::note_leftovers() {
+  has_leftovers_.store(!shadow_.is_idle() || reader_.has_backlog() || !saved_.empty(),
+                       std::memory_order_relaxed);
+}
+
+void Cq::spin() {
+  const uint32_t polls = empty_polls_.load(std::memory_order_relaxed) + 1;
+  const bool gives_way = polls >= process().spin_limit();
+  empty_polls_.store(gives_way ? 0 : polls, std::memory_order_relaxed);
+  if (gives_way) sim::os::yield();
+}
+
+int Cq::arm(bool solicited_only) {
+  require_own();
+  if (armings_.is_watched()) {
+    if (const int error = armings_.pass()) return error;
+  }
+  if (solicited_only) context().require(&sim::Capabilities::solicited_arming, "solicited_arming");
+  const std::lock_guard lock(mutex_);
+  const bool is_checked = fabric().records(sim::Recording::checks);
+  if (is_checked) reader_.catch_up();
+  const bool is_new = reader_.arm(solicited_only ? sim::Arming::solicited : sim::Arming::any);
+  arming_.note_arming(is_new, is_checked && !solicited_only &&
+                                  (reader_.has_ready_cqes() || shadow_.is_in_mid_cqe()));
+  note_leftovers();
+  return 0;
+}
+
+void Cq::resize(uint32_t capacity) {
+  const CarefulLanding careful(*this);
+  reader_.resize(capacity);
+  shown().cq.cqe = static_cast<int>(capacity);
+}
+
+void Cq::moderate(uint16_t count, sim::Duration period) {
+  const auto time_period = [weak = weak_from_this(), period,
+                            timing = std::make_shared<std::atomic<bool>>()] {
+    const auto self = std::static_pointer_cast<Cq>(weak.lock());
+    if (!self || self->reader_.context().withheld == 0 || timing->exchange(true)) return;
+    self->process().timers().at(self->fabric().now() + period, [weak, timing] {
+      *timing = false;
+      const auto cq = std::static_pointer_cast<Cq>(weak.lock());
+      if (cq && cq->reader_.context().withheld != 0)
+        sim::fire(cq->fabric(), cq->process().id(), cq->reader_.context());
+    });
+  };
+  const std::lock_guard lock(mutex_);
+  moderator_ = process().add_hook(time_period);
+  reader_.context().moderation_count = period != sim::Duration{} ? count : 0;
+}
+
+void Cq::attach(CqTenant tenant) {
+  const std::lock_guard lock(mutex_);
+  const auto [member, generation] = shadow_.attach(*tenant.queue);
+  sim::CqBinding& binding = *tenant.device.binding;
+  binding.cq = reader_.ref();
+  binding.member = member;
+  binding.generation = generation;
+  reader_.attach(member, tenant.device);
+  if (member >= tenants_.size()) tenants_.resize(member + 1);
+  tenants_[member] = std::move(tenant);
+}
+
+void Cq::purge(uint32_t member) {
+  const CqTenant& tenant = tenants_[member];
+  reader_.purge(member, [&](const hw::Cqe& cqe) {
+    tenant.queue->purge(cqe);
+    if (tenant.is_shared) *tenant.retired += cqe.completions;
+  });
+  if (tenant.share != nullptr) room_.give_back(*tenant.share, UINT32_MAX);
+}
+
+void Cq::reset(sim::CqBinding& binding) {
+  const CarefulLanding careful(*this);
+  purge(binding.member);
+  const std::lock_guard posting(*tenants_[binding.member].posting);
+  binding.generation = shadow_.reset(binding.member).generation;
+  binding.lost_cqe = false;
+  reader_.end_poll(shadow_.take_freed_room());
+}
+
+void Cq::detach(const sim::CqBinding& binding) {
+  const CarefulLanding careful(*this);
+  purge(binding.member);
+  shadow_.detach(binding.member);
+  reader_.detach(binding.member);
+  reader_.end_poll(shadow_.take_freed_room());
+  tenants_[binding.member] = {};
+}
+
+void Cq::terminate(const sim::CqBinding& binding) {
+  const CarefulLanding careful(*this);
+  reader_.terminate(binding.member);
+}
+
+void Cq::save_completions(const sim::CqBinding& binding) {
+  const CarefulLanding careful(*this);
+  reader_.release_held(binding.member);
+  reader_.begin_poll();
+  shadow_.poll(reader_, UINT32_MAX, [&](const shadow::Completion& completion) {
+    saved_.push_back({.time = time_of(completion)});
+    fill(completion, error_fields_, saved_.back().wc);
+    account_for(completion);
+  });
+  saved_room_ += shadow_.take_freed_room();
+  take_saved(0, nullptr, nullptr);
+}
+
+void Cq::land_payloads() {
+  const CarefulLanding careful(*this);
+  reader_.catch_up();
+}
+
+}  // namespace sv::provider

@@ -1,0 +1,121 @@
+// A CQ: the device's CQEs on one side, the shadow walk in the middle, ibv_wc on the other.
+#pragma once
+
+#include <list>
+
+#include "provider/abi/objects.h"
+#include "provider/checks/cq_room.h"
+#include "provider/checks/work_in_flight.h"
+#include "provider/verbs/core/call_point.h"
+#include "provider/verbs/memory/domains.h"
+#include "shadow/completion_queue.h"
+#include "sim/device/cq_reader.h"
+
+namespace sv::provider {
+
+// A work queue as its CQ knows it.
+struct CqTenant {
+  shadow::WorkQueue* queue = nullptr;
+  sim::CqMember device;
+  std::mutex* posting = nullptr;             // the poster's lock, if RESET must keep it out
+  std::atomic<uint32_t>* retired = nullptr;  // where its progress is shown
+  bool is_shared = false;
+  WorkInFlight* checks = nullptr;
+  CqRoom::Share* share = nullptr;
+};
+
+struct StampedWc {
+  ibv_wc wc;
+  sim::Time time;
+};
+
+// Its lock comes before any QP's.
+class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
+ public:
+  static constexpr std::string_view kKind = "CQ";
+  static constexpr bool kIsListed = true;
+
+  struct Options {
+    uint32_t capacity = 0;
+    std::shared_ptr<Channel> channel;
+    Use<Pd> parent_domain;
+    bool ignores_overrun = false;
+    bool wants_timestamps = false;
+  };
+  Cq(Context& context, Options options);
+  ~Cq() override;
+  void take_leave() override;
+
+  // Negative if the CQ is dead or a rule says so. `time` gets that of the last completion.
+  int poll(int budget, ibv_wc* completions, sim::Time* time = nullptr) {
+    if (process().is_inherited()) [[unlikely]]
+      return -EINVAL;
+    if (polls_.is_watched()) [[unlikely]] {
+      if (const int error = polls_.pass()) return -error;
+    }
+    if (process().has_work()) [[unlikely]]
+      process().drive();
+    if (!reader_.is_quiet() || has_leftovers_.load(std::memory_order_relaxed))
+      return take(budget, completions, time);
+    if (process().spin_limit() != 0) [[unlikely]]
+      spin();
+    return 0;
+  }
+
+  // Gives an errno or 0.
+  int arm(bool solicited_only);
+  void resize(uint32_t capacity);
+  void moderate(uint16_t count, sim::Duration period);
+
+  // For its queues. The first fills in the tenant's binding, which names it from then on.
+  void attach(CqTenant tenant);
+  void reset(sim::CqBinding& binding);
+  void detach(const sim::CqBinding& binding);
+  void terminate(const sim::CqBinding& binding);
+  // Makes all the completions that there are and keeps them for later polls, so that they outlive
+  // their queue or their slots.
+  void save_completions(const sim::CqBinding& binding);
+  // The bytes that ride in CQEs reach their buffers.
+  void land_payloads();
+
+  CqRoom& room() { return room_; }
+
+  // Of the extended interface: the completion that is being read, by whoever holds the lock.
+  struct Batch {
+    std::mutex mutex;
+    StampedWc current{};
+  } batch;
+
+ private:
+  int take(int budget, ibv_wc* completions, sim::Time* time);
+  uint32_t take_saved(uint32_t budget, ibv_wc* completions, sim::Time* time);
+  void account_for(const shadow::Completion& completion);
+  void observe(const shadow::Completion& completion, const CqTenant& tenant);
+  sim::Time time_of(const shadow::Completion& completion) const;
+  void purge(uint32_t member);
+  void note_leftovers();
+  void spin();
+
+  // Outside a poll the program may have unmapped a buffer that it will never look at.
+  class CarefulLanding;
+
+  const Use<Pd> parent_domain_;
+  const sim::ErrorFields error_fields_;
+  CallPoint polls_;
+  CallPoint armings_;
+  std::mutex mutex_;
+  sim::CqReader reader_;
+  shadow::CompletionQueue shadow_;
+  std::vector<CqTenant> tenants_;  // by member
+  std::atomic<bool> has_leftovers_ = false;
+  std::atomic<uint32_t> empty_polls_ = 0;
+  std::list<StampedWc> saved_;
+  uint32_t saved_room_ = 0;  // that the saved completions still take in the CQ
+  CqRoom room_;
+  ArmingWatch arming_;
+  EventSource completion_events_;
+  EventSource async_events_;
+  std::shared_ptr<sim::Process::Hook> moderator_;
+};
+
+}  // namespace sv::provider

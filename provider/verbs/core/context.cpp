@@ -1,0 +1,96 @@
+#include "provider/verbs/core/context.h"
+
+#include <bit>
+
+namespace sv::provider {
+namespace {
+
+// In a forked child: its destructor would act on what is still the parent's.
+void leave_alone(std::shared_ptr<Object> inherited) {
+  static auto* const kept = new std::vector<std::shared_ptr<Object>>;
+  const std::lock_guard lock(table_mutex());
+  kept->push_back(std::move(inherited));
+}
+
+}  // namespace
+
+Context::Context(ibv_context& shown, std::shared_ptr<sim::Process> process, uint32_t device)
+    : shown_(shown), opener_(std::move(process)), device_(device) {
+  const Channel::Opened opened = Channel::open(opener_, device, Channel::Kind::async);
+  async_events_ = opened.channel;
+  shown.async_fd = opened.descriptor;
+  shown.num_comp_vectors = static_cast<int>(config().limits.completion_vectors);
+  if (fabric().records(sim::Recording::checks))
+    leaks_.emplace(*opener_, [this] { return kinds_left(); });
+  for (auto& entry : opener_->record().listeners) {
+    sim::Listener nobody{};
+    if (entry.compare_exchange_strong(nobody, {async_events_->number(), device})) {
+      listener_ = &entry;
+      return;
+    }
+  }
+  sim::refuse(EMFILE, "a process can have ", sim::ProcessRecord::kListeners,
+              " devices open at a time");
+}
+
+Context::~Context() {
+  leaks_.reset();
+  if (!opener_->is_inherited()) *listener_ = sim::Listener{};
+  std::unique_lock lock(table_mutex());
+  listed_.clear();
+  auto objects = std::move(objects_);
+  lock.unlock();
+  while (!objects.empty()) {
+    auto youngest = objects.extract(std::prev(objects.end()));
+    if (youngest.mapped()->process().is_inherited()) leave_alone(std::move(youngest.mapped()));
+  }
+}
+
+void Context::require(bool sim::Capabilities::*capability, std::string_view name) const {
+  if (config().capabilities.*capability) return;
+  sim::refuse(EOPNOTSUPP, "the device's profile or the trace has switched off ", name);
+}
+
+uint32_t Context::queue_size(std::string_view name, uint32_t asked, uint32_t most) const {
+  if (asked > most) sim::refuse(EINVAL, name, " is ", asked, ", and the device's most is ", most);
+  return config().behaviour.round_up_queues && asked != 0 ? std::min(std::bit_ceil(asked), most)
+                                                          : asked;
+}
+
+uint32_t Context::sge_count(std::string_view name, uint32_t asked) const {
+  queue_size(name, asked, config().limits.max_sge);
+  return std::max(asked, 1U);
+}
+
+const std::shared_ptr<Object>& Context::find(uint32_t handle, const Object* object,
+                                             std::string_view kind) const {
+  const auto found = objects_.find(handle);
+  if (found != objects_.end() && found->second.get() == object) return found->second;
+  sim::refuse(EINVAL, "handle ", sim::Hex{handle}, " is not that of this ", kind,
+              ": it is damaged, was destroyed, or is of another context");
+}
+
+void Context::destroy(uint32_t handle, const Object* object, std::string_view kind) {
+  std::unique_lock lock(table_mutex());
+  std::shared_ptr<Object> doomed = find(handle, object, kind);
+  const bool is_inherited = doomed->process().is_inherited();
+  if (!is_inherited) {
+    if (doomed->users != 0)
+      sim::refuse(EBUSY, "the ", kind, " is still used by ", doomed->users.load(), " objects");
+    doomed->check_unused();
+  }
+  objects_.erase(handle);
+  listed_.erase(handle);
+  lock.unlock();
+  if (is_inherited) return leave_alone(std::move(doomed));
+  doomed->take_leave();
+}
+
+std::vector<std::string_view> Context::kinds_left() const {
+  std::vector<std::string_view> kinds;
+  const std::lock_guard lock(table_mutex());
+  for (const auto& [handle, object] : objects_) kinds.push_back(object->kind());
+  return kinds;
+}
+
+}  // namespace sv::provider

@@ -1,0 +1,110 @@
+// An open device, and the table of the objects made on it.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "provider/abi/context.h"
+#include "provider/checks/leaks.h"
+#include "provider/verbs/core/channel.h"
+#include "provider/verbs/core/object.h"
+#include "sim/os/error.h"
+
+namespace sv::provider {
+
+class Context {
+ public:
+  Context(ibv_context& shown, std::shared_ptr<sim::Process> process, uint32_t device);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  // Destroys what is left, as the kernel does.
+  ~Context();
+
+  static Context& of(ibv_context* shown) {
+    return *static_cast<Context*>(abi::provider_data(shown));
+  }
+
+  ibv_context* shown() const { return &shown_; }
+  uint32_t device() const { return device_; }
+  sim::Fabric& fabric() const { return opener_->fabric(); }
+  const sim::DeviceConfig& config() const { return fabric().device(device_); }
+  const std::shared_ptr<Channel>& async_events() const { return async_events_; }
+
+  // In a forked child, the child's own.
+  std::shared_ptr<sim::Process> process() const {
+    return opener_->is_inherited() ? sim::Process::current() : opener_;
+  }
+
+  // Throws EOPNOTSUPP if the capability is switched off.
+  void require(bool sim::Capabilities::*capability, std::string_view name) const;
+  // The size that a queue gets. Throws EINVAL if `asked` is more than `most`.
+  uint32_t queue_size(std::string_view name, uint32_t asked, uint32_t most) const;
+  uint32_t sge_count(std::string_view name, uint32_t asked) const;
+
+  template <class T, class... Arguments>
+  T& make(Arguments&&... arguments) {
+    const auto object = std::make_shared<T>(*this, std::forward<Arguments>(arguments)...);
+    const std::lock_guard lock(table_mutex());
+    objects_.emplace(object->handle(), object);
+    if (T::kIsListed) listed_.emplace(object->handle(), object.get());
+    return *object;
+  }
+
+  // The object behind a public struct, checked as the kernel checks a handle. Throws EINVAL.
+  template <class T, class Public>
+  Use<T> use(Public* shown) const {
+    if (shown == nullptr) sim::refuse(EINVAL, "the ", T::kKind, " is null");
+    const std::lock_guard lock(table_mutex());
+    T& object = T::of(shown);
+    return Use<T>(std::static_pointer_cast<T>(find(handle_in(shown, object), &object, T::kKind)));
+  }
+
+  template <class T, class Public>
+  Use<T> use_own(Public* shown) const {
+    Use<T> object = use<T>(shown);
+    object->require_own();
+    return object;
+  }
+
+  template <class T, class Public>
+  void destroy(Public* shown) {
+    T& object = T::of(shown);
+    destroy(handle_in(shown, object), &object, T::kKind);
+  }
+
+  // This process's objects of a type that is listed: CQs and QPs.
+  template <class T>
+  std::vector<std::shared_ptr<T>> all() const {
+    std::vector<std::shared_ptr<T>> found;
+    const std::lock_guard lock(table_mutex());
+    for (const auto& [handle, object] : listed_) {
+      if (dynamic_cast<T*>(object) == nullptr || object->process().is_inherited()) continue;
+      found.push_back(std::static_pointer_cast<T>(object->shared_from_this()));
+    }
+    return found;
+  }
+
+ private:
+  template <class Public>
+  static uint32_t handle_in(Public* shown, const Object& object) {
+    if constexpr (requires { shown->handle; } && !std::is_same_v<Public, ibv_dm>)
+      return shown->handle;
+    return object.handle();
+  }
+
+  const std::shared_ptr<Object>& find(uint32_t handle, const Object* object,
+                                      std::string_view kind) const;
+  void destroy(uint32_t handle, const Object* object, std::string_view kind);
+  std::vector<std::string_view> kinds_left() const;
+
+  ibv_context& shown_;
+  const std::shared_ptr<sim::Process> opener_;
+  const uint32_t device_;
+  std::shared_ptr<Channel> async_events_;
+  std::atomic<sim::Listener>* listener_ = nullptr;
+  std::map<uint32_t, std::shared_ptr<Object>> objects_;  // by handle, and so by age
+  std::map<uint32_t, Object*> listed_;
+  std::optional<LeakWatch> leaks_;
+};
+
+}  // namespace sv::provider

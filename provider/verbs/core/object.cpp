@@ -1,0 +1,71 @@
+#include "provider/verbs/core/object.h"
+
+#include <pthread.h>
+
+#include "provider/verbs/core/context.h"
+#include "sim/os/error.h"
+
+namespace sv::provider {
+namespace {
+
+struct LimitOf {
+  uint32_t sim::Limits::*limit;
+  std::string_view what;
+};
+
+// Indexed by sim::Resource.
+constexpr std::array<LimitOf, sim::kResourceCount> kLimits{{
+    {&sim::Limits::max_pd, "protection domains (max_pd)"},
+    {&sim::Limits::max_mr, "regions (max_mr)"},
+    {&sim::Limits::max_mw, "windows (max_mw)"},
+    {&sim::Limits::max_ah, "address handles (max_ah)"},
+    {&sim::Limits::max_cq, "CQs (max_cq)"},
+    {&sim::Limits::max_qp, "QPs (max_qp)"},
+    {&sim::Limits::max_srq, "SRQs (max_srq)"},
+    {&sim::Limits::max_dm_size, "bytes of device memory (max_dm_size)"},
+}};
+
+uint32_t next_handle() {
+  static std::atomic<uint32_t> last;
+  return ++last;
+}
+
+}  // namespace
+
+std::mutex& table_mutex() {
+  static auto* const mutex = [] {
+    const auto unlock = [] { table_mutex().unlock(); };
+    pthread_atfork([] { table_mutex().lock(); }, unlock, unlock);
+    return new std::mutex;
+  }();
+  return *mutex;
+}
+
+Quota::Quota(sim::Process& process, uint32_t device, sim::Resource resource, uint32_t amount)
+    : used_(process.record().usage[device][static_cast<size_t>(resource)]), amount_(amount) {
+  const sim::Fabric& fabric = process.fabric();
+  const auto index = static_cast<size_t>(resource);
+  // Counted first, so that two who race for the last one do not both get it.
+  used_ += amount;
+  uint64_t total = 0;
+  fabric.for_each_process([&](sim::ProcessId id) {
+    if (fabric.is_alive(id)) total += fabric.process(id).usage[device][index];
+  });
+  const uint32_t limit = fabric.device(device).limits.*kLimits[index].limit;
+  if (total <= limit) return;
+  used_ -= amount;
+  sim::refuse(ENOMEM, "the device has room for ", limit, " ", kLimits[index].what, ", and ",
+              total - amount, " are in use");
+}
+
+Object::Object(Context& context, std::optional<sim::Resource> counted_as, uint32_t amount)
+    : context_(context), process_(context.process()), handle_(next_handle()) {
+  if (counted_as) quota_.emplace(*process_, context.device(), *counted_as, amount);
+}
+
+void Object::refuse_inherited() const {
+  sim::refuse(EINVAL, "the ", kind(),
+              " was made before a fork, and is the parent's: make another in the child");
+}
+
+}  // namespace sv::provider

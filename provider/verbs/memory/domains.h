@@ -1,0 +1,33 @@
+// Protection domains, and the thread and parent domains that go with them.
+#pragma once
+
+#include "provider/verbs/core/context.h"
+
+namespace sv::provider {
+
+// Every object is thread-safe anyway, so this only has to exist.
+class ThreadDomain final : public ObjectOf<ThreadDomain, ibv_td> {
+ public:
+  static constexpr std::string_view kKind = "thread domain";
+
+  explicit ThreadDomain(Context& context);
+};
+
+class Pd final : public ObjectOf<Pd, ibv_pd> {
+ public:
+  static constexpr std::string_view kKind = "PD";
+
+  explicit Pd(Context& context);
+  // A parent domain, which protects as its base does.
+  Pd(Context& context, Use<Pd> base, Use<ThreadDomain> thread_domain);
+
+  // What keys and queues are compared by.
+  uint32_t number() const { return base_ ? base_->number() : handle(); }
+  bool is_parent_domain() const { return static_cast<bool>(base_); }
+
+ private:
+  const Use<Pd> base_;
+  const Use<ThreadDomain> thread_domain_;
+};
+
+}  // namespace sv::provider

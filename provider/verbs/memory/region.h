@@ -1,0 +1,41 @@
+#pragma once
+
+#include "provider/abi/objects.h"
+#include "provider/verbs/memory/domains.h"
+#include "sim/memory/key_table.h"
+
+namespace sv::provider {
+
+// Throws unless a region may have these rights.
+void check_access(const Context& context, uint32_t access);
+
+// A memory region of any kind.
+class Region final : public ObjectOf<Region, abi::verbs_mr> {
+ public:
+  static constexpr std::string_view kKind = "region";
+
+  // `backing` is the device memory that it lies in, if any.
+  Region(Context& context, Use<Pd> pd, const sim::Region& region, Use<Object> backing = {});
+  ~Region() override;
+
+  const sim::Region& description() const { return description_; }
+  bool is_in_device_memory() const { return static_cast<bool>(backing_); }
+
+  // The keys stay the same. With no `pd`, so does the domain.
+  void redefine(Use<Pd> pd, const sim::Region& region);
+
+  void check_unused() const override;
+  void take_leave() override;
+
+ private:
+  void describe(const sim::Region& region);
+  // Nothing touches the memory afterwards.
+  void end_access(sim::Frame site);
+
+  Use<Pd> pd_;
+  const Use<Object> backing_;
+  sim::Region description_;
+  hw::Key key_;
+};
+
+}  // namespace sv::provider

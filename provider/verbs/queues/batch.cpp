@@ -1,0 +1,185 @@
+#include "provider/verbs/queues/batch.h"
+
+#include <cstring>
+
+#include "provider/verbs/core/guard.h"
+#include "provider/verbs/queues/queue_pair.h"
+
+namespace sv::provider {
+namespace {
+
+Batch& batch_of(ibv_qp_ex* qp) { return *static_cast<QueuePair&>(Qp::of(qp)).batch; }
+
+template <uint32_t Opcode>
+ibv_send_wr& add_rdma(ibv_qp_ex* qp, uint32_t rkey, uint64_t address) {
+  ibv_send_wr& wr = batch_of(qp).add(Opcode);
+  wr.wr.rdma = {address, rkey};
+  return wr;
+}
+
+void add_builders(ibv_qp_ex& calls) {
+  using Q = ibv_qp_ex*;
+  calls.wr_send = [](Q qp) { batch_of(qp).add(IBV_WR_SEND); };
+  calls.wr_send_imm = [](Q qp, __be32 value) {
+    batch_of(qp).add(IBV_WR_SEND_WITH_IMM).imm_data = value;
+  };
+  calls.wr_send_inv = [](Q qp, uint32_t key) {
+    batch_of(qp).add(IBV_WR_SEND_WITH_INV).invalidate_rkey = key;
+  };
+  calls.wr_send_tso = [](Q qp, void*, uint16_t, uint16_t) { batch_of(qp).add(IBV_WR_TSO); };
+  calls.wr_local_inv = [](Q qp, uint32_t key) {
+    batch_of(qp).add(IBV_WR_LOCAL_INV).invalidate_rkey = key;
+  };
+  calls.wr_rdma_read = [](Q qp, uint32_t key, uint64_t address) {
+    add_rdma<IBV_WR_RDMA_READ>(qp, key, address);
+  };
+  calls.wr_rdma_write = [](Q qp, uint32_t key, uint64_t address) {
+    add_rdma<IBV_WR_RDMA_WRITE>(qp, key, address);
+  };
+  calls.wr_rdma_write_imm = [](Q qp, uint32_t key, uint64_t address, __be32 value) {
+    add_rdma<IBV_WR_RDMA_WRITE_WITH_IMM>(qp, key, address).imm_data = value;
+  };
+  calls.wr_atomic_cmp_swp = [](Q qp, uint32_t key, uint64_t address, uint64_t compare,
+                               uint64_t swap) {
+    batch_of(qp).add(IBV_WR_ATOMIC_CMP_AND_SWP).wr.atomic = {address, compare, swap, key};
+  };
+  calls.wr_atomic_fetch_add = [](Q qp, uint32_t key, uint64_t address, uint64_t amount) {
+    batch_of(qp).add(IBV_WR_ATOMIC_FETCH_AND_ADD).wr.atomic = {address, amount, 0, key};
+  };
+  calls.wr_bind_mw = [](Q qp, ibv_mw* window, uint32_t key, const ibv_mw_bind_info* range) {
+    batch_of(qp).add(IBV_WR_BIND_MW).bind_mw = {window, key, *range};
+  };
+}
+
+void add_setters(ibv_qp_ex& calls) {
+  using Q = ibv_qp_ex*;
+  calls.wr_set_ud_addr = [](Q qp, ibv_ah* ah, uint32_t qpn, uint32_t qkey) {
+    batch_of(qp).latest().wr.ud = {ah, qpn, qkey};
+  };
+  calls.wr_set_xrc_srqn = [](Q qp, uint32_t number) {
+    batch_of(qp).latest().qp_type.xrc.remote_srqn = number;
+  };
+  calls.wr_set_sge = [](Q qp, uint32_t key, uint64_t address, uint32_t length) {
+    const ibv_sge sge{address, length, key};
+    batch_of(qp).set_sges({&sge, 1});
+  };
+  calls.wr_set_sge_list = [](Q qp, size_t count, const ibv_sge* sges) {
+    batch_of(qp).set_sges({sges, count});
+  };
+  calls.wr_set_inline_data = [](Q qp, void* address, size_t length) {
+    const ibv_data_buf buffer{address, length};
+    batch_of(qp).set_inline({&buffer, 1});
+  };
+  calls.wr_set_inline_data_list = [](Q qp, size_t count, const ibv_data_buf* buffers) {
+    batch_of(qp).set_inline({buffers, count});
+  };
+}
+
+void add_atomic_write(ibv_qp_ex* qp, uint32_t key, uint64_t address, const void* value) {
+  add_rdma<sim::kWrAtomicWrite>(qp, key, address);
+  const ibv_data_buf word{const_cast<void*>(value), sizeof(uint64_t)};
+  batch_of(qp).set_inline({&word, 1});
+}
+
+int complete_batch(ibv_qp_ex* qp) { return batch_of(qp).complete(__builtin_return_address(0)); }
+
+}  // namespace
+
+Batch::Batch(abi::verbs_qp& shown, SendSide& sends, const ibv_qp_cap& sizes)
+    : shown_(shown.qp_ex), sends_(sends), sizes_(sizes) {
+  add_builders(shown.qp_ex);
+  add_setters(shown.qp_ex);
+  shown.qp_ex.wr_start = [](ibv_qp_ex* qp) { batch_of(qp).start(); };
+  shown.qp_ex.wr_complete = complete_batch;
+  shown.qp_ex.wr_abort = [](ibv_qp_ex* qp) { batch_of(qp).abort(); };
+  if (abi::qp_ex_has_atomic_write()) {
+    // Older headers have no name for its place.
+    const auto call = add_atomic_write;
+    std::memcpy(shown.room + abi::kQpExSizeIn34, &call, sizeof call);
+  }
+  abi::expose_qp_ex(shown);
+}
+
+template <class Change>
+void Batch::attempt(const Change& change) {
+  if (error_ != 0) return;
+  try {
+    change();
+  } catch (const std::exception& exception) {
+    error_ = explain_refusal(sim::Verb::ibv_post_send, exception);
+  }
+}
+
+void Batch::start() {
+  mutex_.lock();
+  staged_.clear();
+  sges_.clear();
+  bytes_.clear();
+  error_ = 0;
+  attempt([&] { Qp::of(&shown_).require_own(); });
+}
+
+ibv_send_wr& Batch::add(uint32_t opcode) {
+  attempt([&] {
+    if (staged_.size() == sizes_.max_send_wr) {
+      sim::refuse(ENOMEM, "the batch has more WRs than the send queue's ", sizes_.max_send_wr,
+                  " (max_send_wr)");
+    }
+    staged_.push_back({{.wr_id = shown_.wr_id,
+                        .opcode = static_cast<ibv_wr_opcode>(opcode),
+                        .send_flags = shown_.wr_flags & ~IBV_SEND_INLINE}});
+  });
+  return latest();
+}
+
+ibv_send_wr& Batch::latest() {
+  attempt([&] {
+    if (staged_.empty())
+      sim::refuse(EINVAL, "an ibv_wr_set_ call comes before any WR has been begun");
+  });
+  return error_ == 0 ? staged_.back().wr : spare_;
+}
+
+void Batch::set_sges(std::span<const ibv_sge> sges) {
+  ibv_send_wr& wr = latest();
+  attempt([&] {
+    // One too many is enough for the post to refuse it.
+    sges = sges.first(std::min<size_t>(sges.size(), sizes_.max_send_sge + 1));
+    wr.num_sge = static_cast<int>(sges.size());
+    wr.send_flags &= ~IBV_SEND_INLINE;
+    staged_.back().first_sge = sges_.size();
+    sges_.insert(sges_.end(), sges.begin(), sges.end());
+  });
+}
+
+void Batch::set_inline(std::span<const ibv_data_buf> buffers) {
+  ibv_sge whole{.addr = bytes_.size()};
+  attempt([&] {
+    for (const ibv_data_buf& buffer : buffers) {
+      if (buffer.length >
+          std::max<size_t>(sizes_.max_inline_data, sizeof(uint64_t)) - whole.length) {
+        sim::refuse(EINVAL, "a WR has more bytes inline than the QP's max_inline_data, ",
+                    sizes_.max_inline_data);
+      }
+      const auto* first = static_cast<const std::byte*>(buffer.addr);
+      bytes_.insert(bytes_.end(), first, first + buffer.length);
+      whole.length += buffer.length;
+    }
+  });
+  set_sges({&whole, 1});
+  latest().send_flags |= IBV_SEND_INLINE;
+}
+
+int Batch::complete(const void* caller) {
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  if (error_ != 0 || staged_.empty()) return error_;
+  for (Staged& each : staged_) {
+    each.wr.next = &each == &staged_.back() ? nullptr : &(&each + 1)->wr;
+    each.wr.sg_list = sges_.data() + each.first_sge;
+    if ((each.wr.send_flags & IBV_SEND_INLINE) != 0)
+      each.wr.sg_list->addr += reinterpret_cast<uint64_t>(bytes_.data());
+  }
+  return sends_.post(&staged_.front().wr, nullptr, SendSide::Origin::batch, caller);
+}
+
+}  // namespace sv::provider

@@ -1,0 +1,151 @@
+#include "provider/verbs/queues/queue_pair.h"
+
+#include <cstring>
+
+#include "provider/checks/finding.h"
+#include "provider/checks/peers.h"
+#include "sim/device/multicast.h"
+#include "sim/fabric/addresses.h"
+#include "sim/fabric/directory.h"
+#include "sim/process/visit.h"
+
+namespace sv::provider {
+
+QueuePair::QueuePair(Context& context, Parts parts, const ibv_qp_init_attr_ex& request,
+                     const ibv_qp_cap& sizes)
+    : Qp(context, sim::Resource::qp, request.qp_type, request.qp_context),
+      pd_(std::move(parts.pd)),
+      sizes_(sizes),
+      signals_all_(request.sq_sig_all != 0),
+      device_(shared_process(), context.device(), request.qp_type) {
+  ibv_qp& qp = shown().qp;
+  qp.pd = request.pd;
+  qp.send_cq = request.send_cq;
+  qp.recv_cq = parts.receive_cq ? request.recv_cq : nullptr;
+  qp.srq = parts.srq ? request.srq : nullptr;
+  qp.qp_num = device_->qpn.value();
+  own_context_ = &*device_;
+  device_->pd = pd_->number();
+  device_->async_events = events_.target();
+  if (fabric().records(sim::Recording::checks))
+    checks_ = std::make_unique<WorkInFlight>(process(), *device_);
+  sends_ = &send_side_.emplace(*this, *device_, std::move(parts.send_cq), sizes_, signals_all_,
+                               receives_seen_, checks_.get());
+  if (parts.receive_cq) {
+    receives_ = &receive_side_.emplace(*this, *device_, std::move(parts.receive_cq),
+                                       std::move(parts.srq), sizes_, receives_seen_, checks_.get());
+  }
+  device_.list();
+}
+
+QueuePair::~QueuePair() {
+  for (const Group& group : groups_)
+    sim::leave_group(fabric(), group.gid, {process().id(), device_->qpn});
+  sends_->halt();
+  device_.unlist();
+}
+
+void QueuePair::check_unused() const {
+  if (!groups_.empty())
+    sim::refuse(EBUSY, "the QP is still attached to ", groups_.size(), " multicast groups");
+}
+
+void QueuePair::take_leave() {
+  if (context().config().behaviour.keep_cqes_on_destroy) save_completions();
+  if (checks_) {
+    const uint32_t sends = sends_->outstanding();
+    const uint32_t receives = receives_ != nullptr ? receives_->outstanding() : 0;
+    if (sends + receives != 0) {
+      report_here(process(), sim::Check::qp_destroyed_busy, device_->ordinal,
+                  sim::concat("QP ", device_->ordinal, " is destroyed with ", sends, " sends and ",
+                              receives, " receives outstanding, which will never complete"));
+    }
+  }
+  sends_->halt();
+  device_.unlist();
+  settle_events();
+}
+
+void QueuePair::modify(const ibv_qp_attr& attributes, int mask) {
+  const std::lock_guard lock(modifying_);
+  const sim::QpChange change(fabric(), process().id(), *device_, attributes, mask);
+  if (change.to() == IBV_QPS_RESET) return reset(change);
+  if (change.to() == IBV_QPS_RTS || change.to() == IBV_QPS_SQD) {
+    sends_->change(change);
+  } else {
+    change.set_attributes();
+    change.set_state();
+  }
+  if (change.to() == IBV_QPS_RTR) prepare_way_to_peer();
+  if (checks_) compare_with_peer(process(), *device_, Moment::connecting);
+}
+
+void QueuePair::reset(const sim::QpChange& change) {
+  if (context().config().behaviour.keep_cqes_on_reset) save_completions();
+  change.set_state();
+  sends_->halt();
+  process().quiesce();
+  sends_->reset();
+  if (receives_ != nullptr) receives_->reset();
+  if (checks_) checks_->reset();
+  sim::clear_attributes(fabric(), *device_);
+}
+
+void QueuePair::save_completions() {
+  sends_->save_completions();
+  if (receives_ != nullptr) receives_->save_completions();
+}
+
+void QueuePair::prepare_way_to_peer() {
+  const sim::ProcessId owner = sim::block_of(fabric(), device_->peer).owner;
+  if (device_->type == IBV_QPT_UD || !owner) return;
+  if (const sim::Visit visit(process(), owner); visit) process().peers().prepare(visit);
+}
+
+void QueuePair::query(ibv_qp_attr& attributes, ibv_qp_init_attr& creation) {
+  const std::lock_guard lock(modifying_);
+  const ibv_qp& qp = shown().qp;
+  attributes = sim::attributes_of(*device_);
+  attributes.cap = sizes_;
+  attributes.sq_draining = attributes.qp_state == IBV_QPS_SQD && sends_->is_draining();
+  creation = {qp.qp_context, qp.send_cq, qp.recv_cq, qp.srq, sizes_, qp.qp_type, signals_all_};
+}
+
+std::vector<QueuePair::Group>::iterator QueuePair::find_group(const ibv_gid& gid) {
+  return std::ranges::find_if(
+      groups_, [&](const Group& group) { return std::memcmp(&group.gid, &gid, sizeof gid) == 0; });
+}
+
+void QueuePair::attach_to_group(const ibv_gid& gid, uint16_t lid) {
+  const bool is_infiniband = context().config().link_layer == sim::LinkLayer::infiniband;
+  if (device_->type != IBV_QPT_UD) sim::refuse(EINVAL, "only a UD QP can join a multicast group");
+  if (!sim::is_multicast(gid)) sim::refuse(EINVAL, sim::describe(gid), " is not a multicast GID");
+  if (is_infiniband && (lid < sim::kFirstMulticastLid || lid == UINT16_MAX)) {
+    sim::refuse(EINVAL, sim::Hex{lid}, " is not a multicast LID: those run from 0xc000 to 0xfffe");
+  }
+  const std::lock_guard lock(modifying_);
+  if (find_group(gid) != groups_.end()) return;
+  groups_.reserve(groups_.size() + 1);
+  sim::join_group(fabric(), context().config().limits, gid, {process().id(), device_->qpn});
+  groups_.push_back({gid, lid});
+}
+
+void QueuePair::detach_from_group(const ibv_gid& gid, uint16_t lid) {
+  const std::lock_guard lock(modifying_);
+  const auto group = find_group(gid);
+  if (group == groups_.end() || group->lid != lid) {
+    sim::refuse(EINVAL, "the QP is not attached to ", sim::describe(gid), " with LID ",
+                sim::Hex{lid});
+  }
+  sim::leave_group(fabric(), gid, {process().id(), device_->qpn});
+  groups_.erase(group);
+}
+
+void QueuePair::check_not_using(hw::Key key, sim::Frame registered_at) {
+  // In ERR the device touches no more memory.
+  if (!checks_ || !device_->can_receive()) return;
+  checks_->check_not_using(key, registered_at,
+                           receives_ != nullptr && receives_->has_receive_with(key));
+}
+
+}  // namespace sv::provider

@@ -1,0 +1,137 @@
+#include "provider/verbs/queues/receive_side.h"
+
+#include "provider/verbs/queues/receive_posting.h"
+#include "sim/log/event_log.h"
+
+namespace sv::provider {
+
+ReceiveSide::ReceiveSide(const Object& owner, sim::QpContext& qp, Use<Cq> cq, Use<Srq> srq,
+                         const ibv_qp_cap& sizes, std::atomic<uint32_t>& receives_seen,
+                         WorkInFlight* checks)
+    : process_(owner.process()),
+      behaviour_(owner.context().config().behaviour),
+      qp_(qp),
+      cq_(std::move(cq)),
+      srq_(std::move(srq)),
+      max_sge_(sizes.max_recv_sge),
+      posts_(process_, qp.port.device, sim::Verb::ibv_post_recv, &qp) {
+  shadow::WorkQueue* queue = nullptr;
+  if (srq_) {
+    queue = &shared_.emplace(srq_->shadow());
+  } else {
+    queue = &own_.emplace(process_, qp, sizes).shadow;
+  }
+  sim::ReceiveQueue& device = own_ ? own_->device : srq_->device();
+  qp.receives = device.ref();
+  cq_->attach({.queue = queue,
+               .device = {.binding = &qp.receive_completions,
+                          .qp = &qp,
+                          .halt = [this] { return halt(); },
+                          .receives_seen = &receives_seen},
+               .posting = &mutex_,
+               .retired = &device.context().retired,
+               .is_shared = shared_.has_value(),
+               .checks = checks,
+               .share = &share_});
+}
+
+ReceiveSide::~ReceiveSide() {
+  return_held_to_srq();
+  cq_->detach(qp_.receive_completions);
+}
+
+void ReceiveSide::reset() {
+  return_held_to_srq();
+  cq_->reset(qp_.receive_completions);
+  const std::lock_guard lock(mutex_);
+  if (own_) own_->device.clear();
+  stranded_from_.reset();
+}
+
+int ReceiveSide::post(ibv_recv_wr* list, ibv_recv_wr** bad) {
+  if (!behaviour_.bad_wr_in_reset && qp_.current_state() == IBV_QPS_RESET) [[unlikely]]
+    bad = nullptr;
+  const int error = post_receives(posts_, sim::Verb::ibv_post_recv, qp_.ordinal, mutex_, list, bad,
+                                  [this](const ibv_recv_wr& wr) { post_one(wr); });
+  // Looked at afterwards: whoever failed the QP meanwhile may not have seen these receives.
+  if (qp_.current_state() == IBV_QPS_ERR && outstanding() != 0 &&
+      behaviour_.flush_receives_posted_in_error) [[unlikely]] {
+    sim::Fabric& fabric = process_.fabric();
+    sim::request_terminal(fabric, qp_.receive_completions);
+    if (behaviour_.post_in_error_wakes)
+      sim::notify(fabric, process_.id(), fabric.at(qp_.receive_completions.cq), true);
+  }
+  return error;
+}
+
+void ReceiveSide::post_one(const ibv_recv_wr& wr) {
+  if (!own_) [[unlikely]]
+    sim::refuse(EINVAL, "the QP takes its receives from an SRQ: use ibv_post_srq_recv");
+  if (const ibv_qp_state state = qp_.current_state();
+      state == IBV_QPS_RESET || state == IBV_QPS_ERR) [[unlikely]] {
+    check_state(state);
+  }
+  const auto sges = checked_sges(wr, max_sge_, EINVAL);
+  if (own_->shadow.room() == 0) [[unlikely]] {
+    sim::refuse(
+        ENOMEM, "all ", outstanding(),
+        " slots of the receive queue are in use; one is free once its completion has been polled");
+  }
+  own_->shadow.post(wr.wr_id);
+  if (!process_.fabric().is_plain()) [[unlikely]]
+    observe(wr);
+  own_->device.post(sges);
+}
+
+void ReceiveSide::check_state(ibv_qp_state state) {
+  if (state == IBV_QPS_RESET)
+    sim::refuse(EINVAL, "the QP is in RESET, and receives need INIT or later");
+  if (behaviour_.post_in_error_errno != 0)
+    sim::refuse(behaviour_.post_in_error_errno, "the QP is in ERR");
+  if (!behaviour_.flush_receives_posted_in_error && !stranded_from_)
+    stranded_from_ = own_->device.posted();
+}
+
+void ReceiveSide::observe(const ibv_recv_wr& wr) {
+  sim::Fabric& fabric = process_.fabric();
+  if (fabric.records(sim::Recording::checks)) cq_->room().take(share_, qp_);
+  sim::log_event(fabric, process_.id(), qp_,
+                 {.kind = sim::EventKind::post_receive,
+                  .length = static_cast<uint32_t>(total_length(sges_of(wr))),
+                  .offset = own_->device.posted(),
+                  .depth = outstanding(),
+                  .wr_id = wr.wr_id});
+}
+
+std::optional<uint32_t> ReceiveSide::halt() {
+  if (qp_.current_state() != IBV_QPS_ERR) return std::nullopt;
+  // A responder that got in before the error may yet write a CQE.
+  if (qp_.responder.lock != 0) process_.quiesce();
+  const uint32_t held = release_held();
+  if (!own_) return held;
+  const std::lock_guard lock(mutex_);
+  own_->device.context().taken = own_->device.posted();
+  return stranded_from_.value_or(own_->device.posted());
+}
+
+// Gives the slot of the receive that the QP has taken and will never complete.
+uint32_t ReceiveSide::release_held() {
+  sim::Fabric& fabric = process_.fabric();
+  sim::HeldReceive& held = qp_.responder.held;
+  sim::settle_held_receive(fabric, held, fabric.at(qp_.receives), qp_.receive_completions);
+  return std::exchange(held.stage, sim::HeldReceive::Stage::none) != sim::HeldReceive::Stage::none
+             ? held.slot
+             : hw::kNoSlot;
+}
+
+void ReceiveSide::return_held_to_srq() {
+  if (srq_ && srq_->shadow().take(release_held())) ++srq_->device().context().retired;
+}
+
+bool ReceiveSide::has_receive_with(hw::Key key) {
+  if (srq_) return srq_->has_receive_with(key);
+  const std::lock_guard lock(mutex_);
+  return own_->device.has_waiting_with(key);
+}
+
+}  // namespace sv::provider

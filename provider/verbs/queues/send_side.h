@@ -1,0 +1,64 @@
+// A QP's sends: the shadow queue, and the requester behind it.
+#pragma once
+
+#include "provider/verbs/completion/cq.h"
+#include "provider/verbs/queues/wqe_writer.h"
+#include "shadow/send_queue.h"
+#include "sim/device/qp_attributes.h"
+#include "sim/log/stack.h"
+#include "sim/transport/requester.h"
+
+namespace sv::provider {
+
+class SendSide {
+ public:
+  SendSide(const Object& owner, sim::QpContext& qp, Use<Cq> cq, const ibv_qp_cap& sizes,
+           bool signals_all, std::atomic<uint32_t>& receives_seen, WorkInFlight* checks);
+  SendSide(const SendSide&) = delete;
+  SendSide& operator=(const SendSide&) = delete;
+  ~SendSide();
+
+  enum class Origin : uint8_t {
+    list,      // ibv_post_send: the WRs before a bad one stand
+    batch,     // ibv_wr_complete: all or none
+    bind_verb  // ibv_bind_mw
+  };
+  // Gives the errno. `caller` is the return address of the program's call.
+  int post(ibv_send_wr* list, ibv_send_wr** bad, Origin origin, const void* caller);
+
+  // A move to RTS or SQD.
+  void change(const sim::QpChange& change);
+  // The device sends no more. Then, for RESET, the WRs are dropped.
+  void halt();
+  void reset();
+  void save_completions() { cq_->save_completions(qp_.send_completions); }
+
+  bool is_draining();
+  // The WRs whose completion the program could still be waiting for.
+  uint32_t outstanding();
+
+ private:
+  void write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origin origin, uint32_t& count);
+  void ring(uint32_t count, const void* caller);
+  void check_state(ibv_qp_state state) const;
+  [[noreturn]] void refuse_full() const;
+  void observe(hw::WqeOffset offset, const void* caller);
+  void free_finished_slots();
+  std::optional<uint32_t> halt_if_failed();
+  void leave_sqe(const sim::QpChange& change);
+
+  sim::Process& process_;
+  const sim::Behaviour& behaviour_;
+  sim::QpContext& qp_;
+  const Use<Cq> cq_;
+  const WqeWriter writer_;
+  CallPoint posts_;
+  const std::shared_ptr<sim::Requester> requester_;  // its lock is the poster's
+  shadow::SendQueue shadow_;
+  hw::WqeOffset flushed_until_;
+  WorkInFlight* const checks_;
+  CqRoom::Share share_;
+  sim::SiteCache sites_;
+};
+
+}  // namespace sv::provider

@@ -1,0 +1,35 @@
+#include "sim/device/listed_qp.h"
+
+#include "sim/process/tenancy.h"
+
+namespace sv::sim {
+
+ListedQp::ListedQp(std::shared_ptr<Process> process, uint32_t device, ibv_qp_type type)
+    : process_(std::move(process)),
+      context_(process_->arena()),
+      number_(process_->numbers().take()) {
+  context_->kind = Numbered::qp;
+  context_->type = type;
+  context_->port = {static_cast<uint8_t>(device)};
+  context_->qpn = number_;
+  context_->mtu = bytes_of(process_->fabric().device(device).mtu);
+}
+
+ListedQp::~ListedQp() {
+  unlist();
+  fold_traffic(process_->fabric(), *context_);
+  process_->numbers().give_back(number_);
+}
+
+void ListedQp::list() {
+  context_->ordinal = ++ordinals().qps;
+  process_->numbers().point(number_, Ref<Numbered>(context_.ref().offset()));
+}
+
+void ListedQp::unlist() {
+  context_->state = IBV_QPS_RESET;
+  process_->numbers().point(number_, {});
+  process_->quiesce();
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,49 @@
+#include "sim/device/paths.h"
+
+#include "sim/fabric/addresses.h"
+#include "sim/os/error.h"
+
+namespace sv::sim {
+
+PortId checked_port(const Fabric& fabric, uint32_t device, uint32_t number) {
+  const uint32_t ports = fabric.device(device).ports;
+  if (number < 1 || number > ports) {
+    refuse(EINVAL, "there is no port ", number, ": the device has ", ports, ", numbered from 1");
+  }
+  return {static_cast<uint8_t>(device), static_cast<uint8_t>(number)};
+}
+
+hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& attributes) {
+  const PortId port = checked_port(fabric, device, attributes.port_num);
+  hw::Path path{.lid = attributes.dlid,
+                .port = port.number,
+                .service_level = attributes.sl,
+                .static_rate = attributes.static_rate,
+                .global = attributes.is_global != 0};
+  if (!path.global) {
+    if (fabric.device(device).link_layer == LinkLayer::infiniband) return path;
+    refuse(EINVAL, "an address on a RoCE port needs a GRH: set is_global and grh.dgid");
+  }
+  const ibv_global_route& route = attributes.grh;
+  if (!gid_of(fabric, port, route.sgid_index)) {
+    refuse(EINVAL, "grh.sgid_index is ", route.sgid_index, ", and the port has no GID there");
+  }
+  path.gid = route.dgid;
+  path.flow_label = route.flow_label;
+  path.source_gid_index = route.sgid_index;
+  path.hop_limit = route.hop_limit;
+  path.traffic_class = route.traffic_class;
+  return path;
+}
+
+ibv_ah_attr attributes_of(const hw::Path& path) {
+  return {
+      .grh = {path.gid, path.flow_label, path.source_gid_index, path.hop_limit, path.traffic_class},
+      .dlid = path.lid,
+      .sl = path.service_level,
+      .static_rate = path.static_rate,
+      .is_global = path.global,
+      .port_num = path.port};
+}
+
+}  // namespace sv::sim

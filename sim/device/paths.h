@@ -1,0 +1,15 @@
+// Address vectors, between the form that verbs have and the device's.
+#pragma once
+
+#include "hardware/formats.h"
+#include "sim/fabric/fabric.h"
+
+namespace sv::sim {
+
+// Both throw EINVAL.
+PortId checked_port(const Fabric& fabric, uint32_t device, uint32_t number);
+hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& attributes);
+
+ibv_ah_attr attributes_of(const hw::Path& path);
+
+}  // namespace sv::sim
