@@ -36,8 +36,9 @@ void Requester::on_response(const Response& response) {
   if (response.psn.since(acknowledged_psn_) >= sent_psn_.since(acknowledged_psn_)) [[unlikely]] {
     // Old news, or about packets that we never sent.
     if (response.psn != acknowledged_psn_.previous()) note_silence(Silence::out_of_sequence);
-    if (response.kind == ResponseKind::sequence_nak && response.psn == sent_psn_)
-      acknowledge_before(sent_psn_);
+    if (response.kind != ResponseKind::sequence_nak) return;
+    count(Counter::packet_seq_err);
+    if (response.psn == sent_psn_) acknowledge_before(sent_psn_);
     return;
   }
   if (response.kind == ResponseKind::ack) {
