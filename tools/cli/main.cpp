@@ -83,9 +83,11 @@ void declare(CLI::App& parent, const Command& command) {
 }
 
 const Command* chosen(const CLI::App& app, const std::vector<Command>& commands) {
+  const std::vector<CLI::App*> given = app.get_subcommands();
+  if (given.empty()) return nullptr;
   for (const Command& command : commands) {
-    if (!app.got_subcommand(command.name)) continue;
-    const Command* const inner = chosen(*app.get_subcommand(command.name), command.subcommands);
+    if (command.name != given[0]->get_name()) continue;
+    const Command* const inner = chosen(*given[0], command.subcommands);
     return inner != nullptr ? inner : &command;
   }
   return nullptr;
@@ -116,12 +118,14 @@ int dispatch(Words words) {
   app.set_version_flag("--version", "shadowverbs " SHADOWVERBS_VERSION);
   app.footer("'shadowverbs SUBCOMMAND --help' has the options of each, with examples.");
   app.require_subcommand(0, 1);
-  for (const Command& command : commands) declare(app, command);
 
-  for (const Command& command : commands) {
-    if (command.program != nullptr && !words.empty() && words[0] == command.name) {
-      take_program(words, command);
-    }
+  // Declaring every subcommand would double the work of a short run.
+  const auto named = std::ranges::find(commands, words.empty() ? "" : words[0], &Command::name);
+  if (named == commands.end()) {
+    for (const Command& command : commands) declare(app, command);
+  } else {
+    declare(app, *named);
+    if (named->program != nullptr) take_program(words, *named);
   }
   std::reverse(words.begin(), words.end());
   try {
