@@ -48,7 +48,16 @@ foreach(number IN LISTS numbers)
   list(APPEND links "${link}")
 endforeach()
 
+# In a program built with ThreadSanitizer, it sees our calls of malloc and memcpy, but not the atomics
+# that order them. When we are built with it too, it sees all, and nothing is suppressed.
+set(suppressions "${PROJECT_BINARY_DIR}/lib/shadowverbs/shadowverbs-tsan.supp")
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*thread")
+  file(WRITE "${suppressions}" "")
+else()
+  file(COPY_FILE "${CMAKE_CURRENT_SOURCE_DIR}/shadowverbs-tsan.supp" "${suppressions}")
+endif()
+
 if(SHADOWVERBS_INSTALL)
   install(TARGETS shadowverbs_preload shadowverbs_provider LIBRARY DESTINATION lib/shadowverbs)
-  install(FILES ${links} DESTINATION lib/shadowverbs)
+  install(FILES ${links} "${suppressions}" DESTINATION lib/shadowverbs)
 endif()

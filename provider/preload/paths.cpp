@@ -32,14 +32,6 @@ string_view fabric() {
   return fabric_folder;
 }
 
-// What follows the fabric's folder in `path`, if that is one of the stand-ins.
-const char* inside_fabric(const char* path) {
-  const string_view folder = fabric();
-  if (folder.empty() || std::strncmp(path, folder.data(), folder.size()) != 0) return nullptr;
-  const string_view rest = path + folder.size();
-  return rest.starts_with("/sys/") || rest.starts_with("/dev/") ? rest.data() : nullptr;
-}
-
 // Like starts_with, but any number of slashes match one.
 bool begins(const char* path, string_view prefix) {
   for (const char expected : prefix) {
@@ -47,6 +39,14 @@ bool begins(const char* path, string_view prefix) {
     while (expected == '/' && *path == '/') ++path;
   }
   return true;
+}
+
+// What follows the fabric's folder in `path`, if that is one of the stand-ins.
+const char* inside_fabric(const char* path) {
+  const string_view folder = fabric();
+  if (folder.empty() || std::strncmp(path, folder.data(), folder.size()) != 0) return nullptr;
+  const char* const rest = path + folder.size();
+  return begins(rest, "/sys/") || begins(rest, "/dev/") ? rest : nullptr;
 }
 
 bool is_kernel_name(const char* path) {

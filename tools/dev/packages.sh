@@ -2,12 +2,11 @@
 # The Debian and Ubuntu packages that each task of ./dev needs.
 
 build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libibverbs-dev librdmacm-dev
-  nlohmann-json3-dev)
+  nlohmann-json3-dev valgrind)
 demo_packages=(binutils ibverbs-utils perftest)
 test_packages=("${demo_packages[@]}" doctest-dev librapidcheck-dev
   fio gdb gzip iproute2 libfabric-bin libopenmpi-dev libxml2-utils man-db openmpi-bin
-  python3-jsonschema python3-pytest python3-pyverbs qperf rdmacm-utils ucx-utils util-linux
-  valgrind zsh)
+  python3-jsonschema python3-pytest python3-pyverbs qperf rdmacm-utils ucx-utils util-linux zsh)
 slow_packages=(chromium clang dpkg-dev file git libclang-rt-dev tshark)
 lint_packages=(clang-format git shellcheck)
 

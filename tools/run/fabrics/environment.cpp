@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kPreload = "/libshadowverbs-preload.so";
 constexpr std::string_view kDriver = "/libshadowverbs";
+constexpr std::string_view kSuppressions = "/shadowverbs-tsan.supp";
 constexpr std::string_view kLinkOrder = "verify_asan_link_order=0";
 
 // The list in `variable`, without the items that end in `ours`.
@@ -33,7 +34,7 @@ std::string join(const std::string& first, const std::string& second) {
 }
 
 bool can_be_listed(const std::string& path) {
-  return path.find_first_of(" :;$") == std::string::npos;
+  return path.find_first_of(" :;,$") == std::string::npos;
 }
 
 // The loaders' lists have no quoting, so an awkward prefix is reached through a link.
@@ -65,6 +66,9 @@ std::vector<Setting> settings_to_enter(const std::string& fabric_folder) {
        join(others_in("LD_PRELOAD", ": ", kPreload), libraries + std::string(kPreload))},
       // For a program that has an __asan_default_options() of its own, which hides ours.
       {"ASAN_OPTIONS", join(std::string(kLinkOrder), others_in("ASAN_OPTIONS", ":", kLinkOrder))},
+      // First, so that a file of the user's own takes its place.
+      {"TSAN_OPTIONS", join("suppressions=" + libraries + std::string(kSuppressions),
+                            others_in("TSAN_OPTIONS", ":", kSuppressions))},
   };
 }
 
@@ -75,6 +79,7 @@ std::vector<Setting> settings_to_leave() {
       {"RDMAV_DRIVERS", others_in("RDMAV_DRIVERS", ":;", kDriver)},
       {"LD_PRELOAD", others_in("LD_PRELOAD", ": ", kPreload)},
       {"ASAN_OPTIONS", others_in("ASAN_OPTIONS", ":", kLinkOrder)},
+      {"TSAN_OPTIONS", others_in("TSAN_OPTIONS", ":", kSuppressions)},
   };
 }
 
