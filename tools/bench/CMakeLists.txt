@@ -1,0 +1,5 @@
+if(SHADOWVERBS_BUILD_TESTS)
+  add_executable(copy_probe copy_probe.cpp)
+  add_executable(poll_probe poll_probe.cpp)
+  target_link_libraries(poll_probe PRIVATE ibverbs)
+endif()

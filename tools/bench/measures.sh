@@ -1,0 +1,77 @@
+# shellcheck shell=bash disable=SC2154
+# The measures of bench.sh. Each prints one number. Servers run on processor 0, clients on 1.
+
+# pair [RUN OPTION...] -- SERVER CLIENT: prints the client's output.
+pair() {
+  local options=()
+  while [[ $1 != -- ]]; do
+    options+=("$1")
+    shift
+  done
+  "$build/bin/shadowverbs" run --timeout 120 "${options[@]}" --server "taskset -c 0 $2 >/dev/null" \
+    -- sh -c "taskset -c 1 $3" 2>/dev/null | sed 's/^[^ ]*client[^ ]* *|\? *//'
+}
+
+# perftest BYTES COLUMN COMMAND [RUN OPTION...]
+perftest() {
+  local bytes=$1 column=$2 command="$3 -F -s $1 -p {port}"
+  shift 3
+  pair "$@" -- "$command" "$command localhost" | awk -v size="$bytes" -v n="$column" '$1 == size { print $n }'
+}
+
+# The typical latency in microseconds, millions of messages a second, and GB/s.
+latency() { perftest 64 5 "$1 -n 200000"; }
+rate() { perftest 64 5 "ib_send_bw -N -n 3000000" "$@"; }
+bandwidth() { perftest 1048576 4 "$1 -N -n 3000" | scale 0.001048576; }
+
+# ucx COLUMN ARGUMENTS
+ucx() {
+  local command="env UCX_TLS=posix,cma,self ucx_perftest -f -p {port} $2"
+  pair -- "$command" "$command localhost" | awk -v n="$1" '$1 ~ /^[0-9]+$/ { last = $n } END { print last }'
+}
+
+scale() { awk -v factor="$1" '{ print $1 * factor }'; }
+
+tcp_latency() {
+  pair --stop-server -- "qperf -lp {port}" "qperf -lp {port} -t 1 -m 64 -uu localhost tcp_lat" |
+    awk '$1 == "latency" { print $3 / 1000 }'
+}
+
+# Rules at every point that a SEND passes, for a length that no message has.
+idle_rules() {
+  local index rules=() points=('"wr", "do": "delay", "for": "1ms"' '"packet", "do": "drop"'
+    '"recv", "do": "rnr"' '"cqe", "do": "duplicate"')
+  for ((index = 0; index < 100; ++index)); do
+    rules+=("{\"on\": ${points[index % 4]}, \"optional\": true, \"match\": {\"min_length\": $((5000 + index))}}")
+  done
+  local IFS=,
+  echo "{\"version\": 1, \"faults\": [${rules[*]}]}"
+}
+
+# The mean milliseconds of a command, whatever its status.
+duration() {
+  local index began=${EPOCHREALTIME/[.,]/}
+  for ((index = 0; index < 50; ++index)); do "$@" >/dev/null 2>&1 || true; done
+  echo $((${EPOCHREALTIME/[.,]/} - began)) | scale 0.00002
+}
+
+measure() {
+  case $1 in
+    ucx_lat) ucx 2 "-t tag_lat -s 64 -n 1000000" ;;
+    ucx_rate) ucx 8 "-t tag_bw -s 64 -n 5000000" | scale 0.000001 ;;
+    ucx_bw) ucx 6 "-t tag_bw -s 1048576 -n 3000 -w 100" | scale 0.001048576 ;;
+    bare_call) taskset -c 1 "$build/tools/bench/copy_probe" 64 200000 | scale 0.001 ;;
+    bare_bw) taskset -c 1 "$build/tools/bench/copy_probe" 1048576 3000 | awk '{ print 1048576 / $1 }' ;;
+    tcp_lat) tcp_latency ;;
+    send_lat | write_lat | read_lat) latency "ib_$1" ;;
+    ud_lat) latency "ib_send_lat -c UD" ;;
+    send_bw | write_bw | read_bw) bandwidth "ib_$1" ;;
+    send_rate) rate ;;
+    write_rate) perftest 64 5 "ib_write_bw -N -n 300000" ;;
+    rules_rate) rate --trace "$(idle_rules)" ;;
+    check_rate) rate --check ;;
+    poll_1 | poll_10000) "$build/bin/shadowverbs" run -- "$build/tools/bench/poll_probe" "${1#poll_}" ;;
+    devices_alone) duration ibv_devices ;;
+    devices_run) duration "$build/bin/shadowverbs" run -- ibv_devices ;;
+  esac
+}
