@@ -50,7 +50,8 @@ WaitWatch::WaitWatch(sim::Process& process, int descriptor, Histories histories)
     return;
   }
   second_look_ = std::make_shared<std::function<void()>>(
-      [&process, histories = std::move(histories), site = sim::calling_site(process.fabric())] {
+      [&process, histories = std::move(histories),
+       site = sim::calling_site_and_callers(process.fabric())] {
         if (const auto still = find_mistake(histories()))
           report_at(process, still->check, 0, site, still->text);
       });

@@ -64,9 +64,10 @@ enum class ErrorFields : uint8_t { zero, unwritten, opcode, misleading };
 
 // The respects in which real devices differ.
 struct Behaviour {
-  bool round_up_queues = false;       // queues and CQs grow to a power of two
-  bool free_slots_unpolled = false;   // a send slot is free once its WR has finished
-  bool lazy_reads = false;            // buffers are read after the post returns, on any schedule
+  bool round_up_queues = false;         // queues and CQs grow to a power of two
+  bool round_up_spares_a_slot = false;  // or rather to one less
+  bool free_slots_unpolled = false;     // a send slot is free once its WR has finished
+  bool lazy_reads = false;              // buffers are read after the post returns, on any schedule
   bool receive_before_send = false;   // a SEND's completion waits briefly for the QP's next receive
   bool keep_cqes_on_destroy = false;  // unpolled completions outlive their QP
   bool keep_cqes_on_reset = false;    // or its RESET

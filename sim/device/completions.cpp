@@ -5,27 +5,9 @@
 #include "sim/fabric/events.h"
 #include "sim/log/event_log.h"
 #include "sim/log/notes.h"
-#include "sim/os/sanitizer.h"
 #include "sim/os/text.h"
 
 namespace sv::sim {
-
-bool CqWriter::publish(const hw::Cqe& cqe, bool solicited) {
-  hw::Cqe& written = entry().cqe;
-  written = cqe;
-  written.member = binding_.member;
-  written.generation = binding_.generation.load(std::memory_order_relaxed);
-  if (binding_.lost_cqe.load(std::memory_order_relaxed)) [[unlikely]] {
-    written.follows_loss = binding_.lost_cqe.exchange(false);
-  }
-  if (cq_.wants_timestamps) written.timestamp = fabric_.now().count();
-  os::happens_before(&cq_);
-  if (!ring_.publish(position_, writer_)) return false;
-  if (cq_.arming != Arming::none) notify(fabric_, owner_, cq_, solicited);
-  // The reader has left that slot alone since the last lap; the next one it may be watching.
-  ring_.prefetch(position_ + 2);
-  return true;
-}
 
 CqWriter::Room CqWriter::find_no_room() {
   if (cq_.overrun) return Room::overrun;

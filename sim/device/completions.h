@@ -4,6 +4,7 @@
 #include "sim/fabric/contexts.h"
 #include "sim/fabric/slot_ring.h"
 #include "sim/memory/keys.h"
+#include "sim/os/sanitizer.h"
 
 namespace sv::sim {
 
@@ -12,9 +13,12 @@ struct CqEntry {
   static constexpr size_t kPayloadBytes = 64;
 
   hw::Cqe cqe;
-  uint64_t payload_address : 56;
-  uint64_t payload_length : 8;
+  uint64_t target;  // the payload's address, above its length
   std::array<std::byte, kPayloadBytes> payload;
+
+  void set_target(uint64_t address, uint64_t length) { target = address << 8 | length; }
+  uint64_t address() const { return target >> 8; }
+  uint32_t length() const { return std::min<uint32_t>(target & 0xff, kPayloadBytes); }
 };
 
 using CqRing = SlotRing<CqEntry>;
@@ -40,13 +44,14 @@ class CqWriter {
 
   // Overrun is counted in work completions, so that coalescing hides no undersized CQ.
   Room claim(uint32_t completions = 1) {
-    if (cq_.overrun || (completions > 1 && !ring_.take_room(completions - 1)))
-      return find_no_room();
-    const auto position = ring_.claim(writer_);
-    if (!position) [[unlikely]]
-      return find_no_room();
-    position_ = *position;
-    return Room::found;
+    if (completions > 1 && !cq_.overrun && !ring_.take_room(completions - 1)) return find_no_room();
+    return try_claim() ? Room::found : find_no_room();
+  }
+  // For one completion; a full CQ is left as it is.
+  bool try_claim() {
+    const auto position = cq_.overrun ? std::nullopt : ring_.claim(writer_);
+    position_ = position.value_or(0);
+    return position.has_value();
   }
 
   uint32_t position() const { return position_; }
@@ -78,5 +83,22 @@ void fire(Fabric& fabric, ProcessId owner, CqContext& cq);
 void request_terminal(Fabric& fabric, CqBinding& binding);
 
 void overrun_cq(Fabric& fabric, ProcessId owner, Ref<CqContext> cq, const Reason& reason);
+
+inline bool CqWriter::publish(const hw::Cqe& cqe, bool solicited) {
+  hw::Cqe& written = entry().cqe;
+  written = cqe;
+  written.member = binding_.member;
+  written.generation = binding_.generation.load(std::memory_order_relaxed);
+  if (binding_.lost_cqe.load(std::memory_order_relaxed)) [[unlikely]] {
+    written.follows_loss = binding_.lost_cqe.exchange(false);
+  }
+  if (cq_.wants_timestamps) written.timestamp = fabric_.now().count();
+  os::happens_before(&cq_);
+  if (!ring_.publish(position_, writer_)) return false;
+  if (cq_.arming != Arming::none) notify(fabric_, owner_, cq_, solicited);
+  // The reader has left that slot alone since the last lap; the next one it may be watching.
+  ring_.prefetch(position_ + 2);
+  return true;
+}
 
 }  // namespace sv::sim

@@ -68,10 +68,10 @@ bool CqReader::read_ring(hw::Cqe& cqe) {
       os::happens_after(&context_);
       const CqEntry& entry = ring_[head_++];
       cqe = entry.cqe;
-      const auto length =
-          static_cast<uint32_t>(std::min<size_t>(entry.payload_length, entry.payload.size()));
-      if (length != 0 && (!may_land || may_land(entry.payload_address, length))) {
-        std::memcpy(reinterpret_cast<void*>(entry.payload_address), entry.payload.data(), length);
+      const uint64_t address = entry.address();
+      const uint32_t length = entry.length();
+      if (length != 0 && (!may_land || may_land(address, length))) {
+        std::memcpy(reinterpret_cast<void*>(address), entry.payload.data(), length);
       }
       return true;
     }

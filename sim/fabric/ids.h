@@ -55,8 +55,9 @@ struct PortId {
 
 // A return address: an index into the fabric's table of modules, and an offset from its base.
 struct Frame {
-  uint64_t module : 16 = 0;  // from 1; 0 is no frame
-  uint64_t offset : 48 = 0;
+  uint64_t module : 12 = 0;  // from 1; 0 is no frame
+  uint64_t offset : 40 = 0;
+  uint64_t stack : 12 = 0;  // from 1: the fabric's table of stacks has its callers
 
   explicit operator bool() const { return module != 0; }
   uint64_t bits() const { return uint64_t{module} << 48 | offset; }

@@ -51,7 +51,7 @@ void note(Fabric& fabric, const NoteAbout& about, std::string_view text) {
              .first = now,
              .program = process.name,
              .text = text,
-             .stack = {about.site},
+             .stack = stack_of(fabric, about.site),
              .related = about.related};
     if (about.with_stack) capture_stack(fabric, entry.stack);
   });

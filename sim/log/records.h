@@ -54,6 +54,8 @@ struct Subject {
   uint32_t qp = 0;       // its ordinal, from 1; 0 if no QP is concerned
 };
 
+using Stack = std::array<Frame, 12>;  // innermost first, from the program's own call
+
 // Another place that bears on a note, such as where a region was registered.
 struct Related {
   FixedText<39> label;
@@ -76,7 +78,7 @@ struct Note {
   Time first;
   FixedText<63> program;
   FixedText<511> text;
-  std::array<Frame, 12> stack;  // innermost first, from the program's own call; may be empty
+  Stack stack;  // may be empty
   std::array<Related, 2> related;
 };
 
@@ -164,6 +166,7 @@ struct LogHeader {
   FoldingTable<Note, 128> explanations;
   FoldingTable<Note, 128> findings;
   FoldingTable<FixedText<255>, 256> modules;
+  FoldingTable<Stack, 512> stacks;
   FoldingTable<FixedText<63>, 256> programs;  // keyed by twice the process's order
   alignas(kCacheLine) std::atomic<uint64_t> events;
   std::atomic<uint64_t> early_end;  // see event_log.h; 0 until the first failure

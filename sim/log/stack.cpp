@@ -93,6 +93,24 @@ Frame calling_site(Fabric& fabric) {
   return frame;
 }
 
+Frame calling_site_and_callers(Fabric& fabric) {
+  Stack stack{};
+  capture_stack(fabric, stack);
+  uint64_t key = 0;
+  for (const Frame frame : stack) key = mix(key, frame.bits());
+  auto& stacks = fabric.header().log.stacks;
+  const auto* entry = stacks.add(key, {}, [&](Stack& kept) { kept = stack; });
+  if (entry != nullptr) stack[0].stack = entry - stacks.entries.data() + 1;
+  return stack[0];
+}
+
+Stack stack_of(const Fabric& fabric, Frame site) {
+  const auto& entries = fabric.header().log.stacks.entries;
+  const bool is_kept =
+      site.stack != 0 && site.stack <= entries.size() && entries[site.stack - 1].sequence != 0;
+  return is_kept ? entries[site.stack - 1].value : Stack{site};
+}
+
 void SiteCache::look_up(Fabric& fabric, const void* return_address) {
   const Module module = module_at(reinterpret_cast<uintptr_t>(return_address));
   const bool is_direct = module.path != nullptr && !is_plumbing(module.path);

@@ -94,8 +94,9 @@ void PeerMemory::prepare(const Visit& visit) {
   copy(visit, Way::from_host, {&ours, 1}, {&guard, 1}, true);
 }
 
-// The copy is led by a byte of the host's guard page. A recycled PID or a process that has called
-// exec has no such page, so the call fails before it touches anything else.
+// A write is led by a byte of the host's guard page. A recycled PID or a process that has called
+// exec has no such page, so the call fails before it touches anything else. That costs a third
+// of the call, so a read just asks afterwards whether the host is still alive.
 std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, PieceList local,
                                                 PieceList remote) {
   const ProcessRecord& host = fabric_.process(visit.host());
@@ -103,25 +104,30 @@ std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, Pie
       host.pid_namespace != fabric_.process(self_).pid_namespace) {
     return std::nullopt;
   }
+  const bool is_guarded = way != Way::from_host;
   std::byte guard{};
-  Pieces ours{piece(&guard, 1)};
+  Pieces ours;
+  if (is_guarded) ours.push_back(piece(&guard, 1));
   ours.insert(ours.end(), local.begin(), local.end());
   if (way == Way::to_host) split_last_byte(ours);
   long total = 0;
   for (const iovec& each : ours) total += static_cast<long>(each.iov_len);
 
+  // The first piece is set last, and is the one that a revocation spoils.
   auto& theirs = visit.slot().pieces;
-  std::ranges::copy(remote, theirs.begin() + 1);
-  theirs[0].iov_len = 1;
-  __atomic_store_n(&theirs[0].iov_base, reinterpret_cast<void*>(host.guard_address),
-                   __ATOMIC_SEQ_CST);
+  const iovec first =
+      is_guarded ? iovec{reinterpret_cast<void*>(host.guard_address), 1} : remote[0];
+  const PieceList rest = is_guarded ? remote : remote.subspan(1);
+  std::ranges::copy(rest, theirs.begin() + 1);
+  theirs[0].iov_len = first.iov_len;
+  __atomic_store_n(&theirs[0].iov_base, first.iov_base, __ATOMIC_SEQ_CST);
   if (visit.is_revoked()) return Copied::not_now;
-  const long moved =
-      os::call(way == Way::from_host ? SYS_process_vm_readv : SYS_process_vm_writev, host.pid,
-               ours.data(), ours.size(), theirs.data(), remote.size() + 1, 0);
-  if (moved == total) return Copied::all;
+  const long moved = os::call(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, host.pid,
+                              ours.data(), ours.size(), theirs.data(), rest.size() + 1, 0);
+  if (moved == total && (is_guarded || fabric_.is_alive(visit.host()))) return Copied::all;
   if (!fabric_.is_alive(visit.host())) return Copied::not_now;
-  if (moved > 0) return blame(local, way);
+  if (moved > 0 || (moved == -EFAULT && !is_guarded && !visit.is_revoked()))
+    return blame(local, way);
   if (moved == -EFAULT || moved == -ENOMEM) return Copied::not_now;
   refused_[visit.host().slot()] = visit.host();
   return std::nullopt;

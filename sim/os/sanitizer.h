@@ -5,6 +5,8 @@
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
 [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
+[[gnu::weak, gnu::visibility("default")]] void __lsan_disable();
+[[gnu::weak, gnu::visibility("default")]] void __lsan_enable();
 }
 
 namespace sv::sim::os {
@@ -18,5 +20,17 @@ inline void happens_after(void* token) {
   if (__tsan_acquire != nullptr) [[unlikely]]
     __tsan_acquire(token);
 }
+
+// Boost.Lockfree keeps a tag in its pointers, so LeakSanitizer would take the nodes that it makes
+// meanwhile for lost.
+class TaggedNodes {
+ public:
+  TaggedNodes() {
+    if (__lsan_disable != nullptr) __lsan_disable();
+  }
+  ~TaggedNodes() {
+    if (__lsan_enable != nullptr) __lsan_enable();
+  }
+};
 
 }  // namespace sv::sim::os

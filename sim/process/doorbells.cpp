@@ -3,12 +3,14 @@
 #include <vector>
 
 #include "sim/os/hash.h"
+#include "sim/os/sanitizer.h"
 
 namespace sv::sim {
 
 Doorbells::~Doorbells() { queue_.consume_all(std::default_delete<Entry>()); }
 
 void Doorbells::put_off(std::weak_ptr<Doorbell> doorbell) {
+  const os::TaggedNodes tagged;
   queue_.push(new Entry(std::move(doorbell)));
   pending_ = true;
   if (timer_set_.exchange(true)) return;

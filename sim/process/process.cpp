@@ -10,6 +10,7 @@
 #include "sim/faults/actions.h"
 #include "sim/faults/rulebook.h"
 #include "sim/os/error.h"
+#include "sim/os/sanitizer.h"
 #include "sim/process/tenancy.h"
 #include "sim/process/visit.h"
 
@@ -117,6 +118,7 @@ void Process::live(std::promise<Process*> started) {
   Fabric& fabric = *globals().fabric;
   std::unique_ptr<Process> process;
   try {
+    const os::TaggedNodes doorbells;
     process.reset(new Process(fabric, move_in(fabric)));
   } catch (...) {
     return started.set_exception(std::current_exception());

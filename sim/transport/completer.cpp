@@ -304,7 +304,7 @@ void Requester::write_cqe(hw::WqeOffset offset, hw::CqeKind kind, ibv_wc_status 
     }
     if (room == CqWriter::Room::moving) continue;
     if (room != CqWriter::Room::found) return;
-    writer.entry().payload_length = 0;
+    writer.entry().set_target(0, 0);
     if (writer.publish(cqe, failed && behaviour().send_error_is_solicited)) return;
     completions = 1;  // the room for the others is taken already
   }

@@ -57,27 +57,35 @@ void Link::make_points() {
   reaches_.resize(2 * hw::kOpcodeCount);
 }
 
+Link::Reach Link::reach_of(hw::Opcode opcode, bool signaled, hw::Qpn destination,
+                           bool with_receives) {
+  make_points();
+  const Wire::PeerPoints* peer = wire_.points_of(destination);
+  Reach reach{peer != nullptr ? destination.value() : UINT64_MAX,
+              process_.fabric().header().rules_version};
+  const auto widen = [&](PacketKind kind, bool happens) {
+    const Occasion occasion{static_cast<uint8_t>(kind), opcode, signaled};
+    const bool is_outward = kind == PacketKind::data;
+    reach.hull.widen((is_outward ? packets_out_ : packets_in_)->reach(occasion, happens));
+    if (peer == nullptr) return;
+    reach.hull.widen((is_outward ? peer->packets_in : peer->packets_out).reach(occasion, happens));
+  };
+  widen(PacketKind::data, true);
+  if (qp_.is_reliable()) {
+    widen(opcode == hw::Opcode::rdma_read ? PacketKind::read_response : PacketKind::ack, true);
+    widen(PacketKind::nak, false);
+  }
+  if (with_receives && peer != nullptr)
+    reach.hull.widen(peer->receives.reach({.opcode = opcode}, true));
+  return reach;
+}
+
 bool Link::is_in_reach(const Request& request) {
   make_points();
   Reach& reach = reaches_[2 * static_cast<size_t>(request.opcode) + (request.signaled ? 1 : 0)];
-  const uint32_t version = process_.fabric().header().rules_version;
-  if (reach.version != version || reach.key != request.destination.value()) {
-    const Wire::PeerPoints* peer = wire_.points_of(request.destination);
-    reach = {peer != nullptr ? request.destination.value() : UINT64_MAX, version};
-    const auto widen = [&](PacketKind kind, bool happens) {
-      const Occasion occasion = occasion_of(request, kind);
-      const bool is_outward = kind == PacketKind::data;
-      reach.hull.widen((is_outward ? packets_out_ : packets_in_)->reach(occasion, happens));
-      if (peer == nullptr) return;
-      reach.hull.widen(
-          (is_outward ? peer->packets_in : peer->packets_out).reach(occasion, happens));
-    };
-    widen(PacketKind::data, true);
-    if (qp_.is_reliable()) {
-      widen(request.opcode == hw::Opcode::rdma_read ? PacketKind::read_response : PacketKind::ack,
-            true);
-      widen(PacketKind::nak, false);
-    }
+  if (reach.version != process_.fabric().header().rules_version ||
+      reach.key != request.destination.value()) {
+    reach = reach_of(request.opcode, request.signaled, request.destination, false);
   }
   return reach.hull.holds(request.message_length, request.wr_id);
 }

@@ -13,6 +13,14 @@ class Link {
  public:
   Link(Process& process, QpContext& qp) : process_(process), qp_(qp), wire_(process, qp) {}
 
+  // What the rules on packets, and if asked those on receives, could do to one sort of message.
+  struct Reach {
+    uint64_t key = UINT64_MAX;  // the destination, if it exists
+    uint32_t version = 0;
+    Hull hull;
+  };
+  Reach reach_of(hw::Opcode opcode, bool signaled, hw::Qpn destination, bool with_receives);
+
   // Whether this message must go by send(), one packet at a time.
   bool needs_packets(const Request& request) {
     return is_busy() || (process_.rules().watches(Point::packet) && is_in_reach(request));
@@ -52,12 +60,6 @@ class Link {
     Time next_due() const;
     void push(Packet packet);
     Packet* front_if_due(Time now);
-  };
-
-  struct Reach {
-    uint64_t key = UINT64_MAX;
-    uint32_t version = 0;
-    Hull hull;
   };
 
   bool is_in_reach(const Request& request);

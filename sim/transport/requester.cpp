@@ -19,6 +19,7 @@ Requester::Requester(Process& process, QpContext& qp, uint32_t capacity, uint32_
       ring_(new std::byte[size_t{mask_ + 1} * wqe_bytes]),
       progress_(mask_ + 1),
       link_(process, qp),
+      shortcut_(process, qp),
       is_ever_lazy_(fabric_.config().schedule != Schedule::eager ||
                     fabric_.behaviour(qp.port.device).lazy_reads) {
   connection_.port = qp.port;
@@ -83,6 +84,16 @@ hw::WqeOffset Requester::halt() {
 }
 
 void Requester::ring(uint32_t count) {
+  if (oldest_ == posted_ && running_ && !is_ever_lazy_ && !link_.is_busy() &&
+      qp_.current_state() == IBV_QPS_RTS) {
+    while (count > 0 && take_shortcut()) --count;
+    if (count == 0) {
+      qp_.requester.posted.store(posted_.value(), std::memory_order_relaxed);
+      qp_.requester.finished.store(posted_.value(), std::memory_order_relaxed);
+      if (pending_completions_ != 0) write_pending_cqe();
+      return;
+    }
+  }
   for (; count > 0; --count) {
     admit(posted_);
     posted_ = posted_ + 1;
@@ -120,11 +131,15 @@ void Requester::admit(hw::WqeOffset offset) {
   posted_psn_ = state.end_psn();
   if (!process_.rules().watches(Point::wr) || qp_.current_state() >= IBV_QPS_SQE) [[likely]]
     return;
-  if (!wr_point_) wr_point_.emplace(process_, Point::wr, identity_of(fabric_, process_.id(), qp_));
-  state.fault = wr_point_->decide({.opcode = work.opcode,
+  state.fault = wr_point().decide({.opcode = work.opcode,
                                    .signaled = work.signaled,
                                    .wr_id = work.wr_id,
                                    .length = work.length});
+}
+
+FaultPoint& Requester::wr_point() {
+  if (!wr_point_) wr_point_.emplace(process_, Point::wr, identity_of(fabric_, process_.id(), qp_));
+  return *wr_point_;
 }
 
 bool Requester::puts_off() {

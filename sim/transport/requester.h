@@ -6,6 +6,7 @@
 
 #include "sim/config/opcodes.h"
 #include "sim/transport/link.h"
+#include "sim/transport/shortcut.h"
 
 namespace sv::sim {
 
@@ -86,8 +87,13 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
 
   void admit(hw::WqeOffset offset);
   void announce_flushes();
+  FaultPoint& wr_point();
   bool puts_off();
   void set_timer();
+
+  // requester_shortcut.cpp
+  bool take_shortcut();
+  bool is_observed(const hw::SendWqe& wqe);
 
   // requester_send.cpp
   bool transmit_next();
@@ -134,6 +140,8 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   const std::unique_ptr<std::byte[]> ring_;
   std::vector<Progress> progress_;
   Link link_;
+  Shortcut shortcut_;
+  std::array<Link::Reach, 4> shortcut_reaches_;  // by opcode and signaled bit
   std::optional<FaultPoint> wr_point_;
   Connection connection_;
   const bool is_ever_lazy_;

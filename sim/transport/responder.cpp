@@ -5,6 +5,7 @@
 #include "sim/fabric/events.h"
 #include "sim/faults/rulebook.h"
 #include "sim/os/text.h"
+#include "sim/transport/held_receive.h"
 
 namespace sv::sim {
 
@@ -125,7 +126,7 @@ Response Responder::execute() {
 }
 
 Response Responder::accept(Response response) {
-  if (!holds_lock()) return response;
+  if (!holds_lock(visit_, state_)) return response;
   const Transfer transfer = info(request_.opcode).transfer;
   state_.expected_psn = request_.psn + request_.packets;
   state_.in_message = !request_.last;

@@ -62,11 +62,6 @@ class Responder {
   Response deny_access(Reason reason);
   Step copy(PeerMemory::Way way, PieceList local, PieceList targets, bool is_receive);
 
-  // A visitor whose lock was taken while it was stopped must leave the state to the new holder.
-  bool holds_lock() const {
-    return static_cast<uint32_t>(state_.lock.load(std::memory_order_relaxed)) ==
-           visit_.visitor().id().value();
-  }
   void count(Counter counter) const { sim::count(fabric_, qp_.port, counter); }
   const Behaviour& behaviour() const { return fabric_.behaviour(qp_.port.device); }
   KeyEntry* key_entry(hw::Key key) const {

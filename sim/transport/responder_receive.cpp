@@ -10,6 +10,7 @@
 #include "sim/log/event_log.h"
 #include "sim/os/text.h"
 #include "sim/transport/grh.h"
+#include "sim/transport/held_receive.h"
 #include "sim/transport/responder.h"
 
 namespace sv::sim {
@@ -222,19 +223,8 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
   if (room != CqWriter::Room::found) return room == CqWriter::Room::lost;
 
   CqEntry& entry = writer.entry();
-  entry.payload_address = reinterpret_cast<uint64_t>(target.iov_base);
-  entry.payload_length = target.iov_len;
+  entry.set_target(reinterpret_cast<uint64_t>(target.iov_base), target.iov_len);
   gather(riding, std::span(entry.payload).first(target.iov_len));
-  const auto is_revoked = [&] {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    return visit_.is_revoked() || home_->is_revoked();
-  };
-  if (!is_revoked()) state_.held = {HeldReceive::Stage::completing, cqe.key, writer.position()};
-  if (is_revoked()) {
-    writer.cancel();
-    if (holds_lock()) state_.held.stage = HeldReceive::Stage::filling;
-    return false;
-  }
   log_event(fabric_, visit_.host(), qp_,
             {.kind = EventKind::cqe,
              .code = static_cast<uint8_t>(cqe.kind),
@@ -243,11 +233,8 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
              .length = length,
              .offset = cqe.key,
              .count = 1});
-  const bool published = writer.publish(cqe, request_.solicited || cqe.failed());
-  if (holds_lock()) {
-    state_.held.stage = published ? HeldReceive::Stage::none : HeldReceive::Stage::filling;
-  }
-  return published;
+  return publish_held_receive(visit_, *home_, state_, writer, cqe,
+                              request_.solicited || cqe.failed());
 }
 
 }  // namespace sv::sim

@@ -79,7 +79,7 @@ int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
   });
   reader_.end_poll(shadow_.take_freed_room());
   note_leftovers();
-  empty_polls_.store(0, std::memory_order_relaxed);
+  note_pace(made, budget);
   if (arming_.has_missed_completions()) [[unlikely]] {
     arming_.note_poll(reader_.has_ready_cqes() || shadow_.is_in_mid_cqe());
   }
@@ -135,6 +135,27 @@ sim::Time Cq::time_of(const shadow::Completion& completion) const {
 void Cq::note_leftovers() {
   has_leftovers_.store(!shadow_.is_idle() || reader_.has_backlog() || !saved_.empty(),
                        std::memory_order_relaxed);
+}
+
+void Cq::note_pace(uint32_t made, uint32_t budget) {
+  constexpr uint32_t kStream = 16;
+  empty_polls_.store(0, std::memory_order_relaxed);
+  const uint32_t sends = sends_posted.load(std::memory_order_relaxed);
+  unanswered_ = sends_seen_.load(std::memory_order_relaxed) == sends ? unanswered_ + made : 0;
+  sends_seen_.store(sends, std::memory_order_relaxed);
+  const bool has_caught_up = made != 0 && (made < budget || reader_.is_quiet());
+  is_streaming_.store(unanswered_ >= kStream && has_caught_up, std::memory_order_relaxed);
+}
+
+// A poller on the heels of a stream takes each cache line from the sender while it is being
+// written. Standing back once lets the sender fill many. A program that answers what it gets never
+// waits here.
+void Cq::linger() {
+  constexpr sim::Duration kPause = std::chrono::microseconds(3);
+  is_streaming_.store(false, std::memory_order_relaxed);
+  if (sends_posted.load(std::memory_order_relaxed) != sends_seen_ || process().is_crowded()) return;
+  for (const sim::Time end = sim::os::monotonic_time() + kPause; sim::os::monotonic_time() < end;)
+    sim::os::relax();
 }
 
 void Cq::spin() {

@@ -13,6 +13,9 @@
 
 namespace sv::provider {
 
+// Changes when this process posts a send. It is a hint, so updates may be lost.
+alignas(sim::kCacheLine) inline std::atomic<uint32_t> sends_posted;
+
 // A work queue as its CQ knows it.
 struct CqTenant {
   shadow::WorkQueue* queue = nullptr;
@@ -55,6 +58,8 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
     }
     if (process().has_work()) [[unlikely]]
       process().drive();
+    if (is_streaming_.load(std::memory_order_relaxed)) [[unlikely]]
+      linger();
     if (!reader_.is_quiet() || has_leftovers_.load(std::memory_order_relaxed))
       return take(budget, completions, time);
     if (process().spin_limit() != 0) [[unlikely]]
@@ -94,6 +99,8 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   sim::Time time_of(const shadow::Completion& completion) const;
   void purge(uint32_t member);
   void note_leftovers();
+  void note_pace(uint32_t made, uint32_t budget);
+  void linger();
   void spin();
 
   // Outside a poll the program may have unmapped a buffer that it will never look at.
@@ -109,6 +116,9 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   std::vector<CqTenant> tenants_;  // by member
   std::atomic<bool> has_leftovers_ = false;
   std::atomic<uint32_t> empty_polls_ = 0;
+  std::atomic<bool> is_streaming_ = false;
+  uint32_t unanswered_ = 0;  // completions since the process last posted a send
+  std::atomic<uint32_t> sends_seen_ = 0;
   std::list<StampedWc> saved_;
   uint32_t saved_room_ = 0;  // that the saved completions still take in the CQ
   CqRoom room_;

@@ -53,8 +53,10 @@ void Context::require(bool sim::Capabilities::*capability, std::string_view name
 
 uint32_t Context::queue_size(std::string_view name, uint32_t asked, uint32_t most) const {
   if (asked > most) sim::refuse(EINVAL, name, " is ", asked, ", and the device's most is ", most);
-  return config().behaviour.round_up_queues && asked != 0 ? std::min(std::bit_ceil(asked), most)
-                                                          : asked;
+  const sim::Behaviour& behaviour = config().behaviour;
+  if (!behaviour.round_up_queues || asked == 0) return asked;
+  const uint32_t spare = behaviour.round_up_spares_a_slot ? 1 : 0;
+  return std::min(std::bit_ceil(asked + spare) - spare, most);
 }
 
 uint32_t Context::sge_count(std::string_view name, uint32_t asked) const {

@@ -107,6 +107,7 @@ void SendSide::ring(uint32_t count, const void* caller) {
     if (process_.fabric().is_recording()) [[unlikely]]
       observe(offset, caller);
   }
+  sends_posted.store(sends_posted.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   requester_->ring(count);
 }
 

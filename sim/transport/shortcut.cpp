@@ -1,0 +1,115 @@
+#include "sim/transport/shortcut.h"
+
+#include <cstring>
+
+#include "sim/device/receive_queue.h"
+#include "sim/fabric/addresses.h"
+#include "sim/fabric/directory.h"
+#include "sim/memory/unmapped.h"
+#include "sim/transport/held_receive.h"
+#include "sim/transport/shared_lock.h"
+
+namespace sv::sim {
+
+inline bool Shortcut::read_payload(const hw::SendWqe& wqe, std::byte* payload) const {
+  if (wqe.inlined) {
+    std::memcpy(payload, wqe.inline_data(), wqe.length);
+    return true;
+  }
+  const Visit own_memory(process_, process_.id());
+  const ibv_sge& sge = wqe.sges()[0];
+  const Access access{hw::Key(sge.lkey), sge.addr, sge.length, 0, sender_.pd};
+  const KeyEntry* entry = process_.keys().find(access.key);
+  if (!own_memory || check(entry, access) != Denial::none || entry->kind != KeyKind::region)
+    return false;
+  const iovec source = translate(*entry, access);
+  if (fabric_.is_recording() &&
+      find_unmapped(fabric_, process_.id(), sender_.ordinal, source, entry->registered_at)) {
+    return false;
+  }
+  std::memcpy(payload, source.iov_base, wqe.length);
+  return true;
+}
+
+inline bool Shortcut::is_expected(const hw::SendWqe& wqe, hw::Psn psn,
+                                  const QpContext& peer) const {
+  const ResponderState& state = peer.responder;
+  if (peer.type != sender_.type || !peer.can_receive() || !peer.receives ||
+      state.held.stage != HeldReceive::Stage::none) {
+    return false;
+  }
+  if (sender_.type == IBV_QPT_UD) {
+    const hw::Path& path = wqe.datagram.path;
+    return !path.global && path.lid != 0 && path.lid == lid_of(fabric_, peer.port) &&
+           lid_of(fabric_, sender_.port) != 0 && wqe.datagram.qkey == peer.qkey &&
+           wqe.datagram.qkey >> 31 == 0;
+  }
+  return peer.port == sender_.peer_port && peer.peer == sender_.qpn &&
+         peer.peer_port == sender_.port && state.established && !state.in_message &&
+         !state.nak_sent && state.expected_psn == psn;
+}
+
+// Gives the address at which the payload is to land, or 0.
+inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, uint32_t offset,
+                                      uint32_t length) const {
+  ReceiveQueueContext& queue = fabric_.at(peer.receives);
+  const ReceiveView view(fabric_, queue);
+  const auto slot = queue.limit.load(std::memory_order_relaxed) == 0 ? view.take() : std::nullopt;
+  if (!slot) return 0;
+  peer.responder.held = {HeldReceive::Stage::filling, *slot};
+  peer.responder.overwhelmed = false;
+  ReceiveWqe& wqe = view.wqe(*slot);
+  const ibv_sge sge = wqe.sges()[0];
+  if (wqe.sge_count == 0 || sge.length < offset + length) return 0;
+  const Access access{hw::Key(sge.lkey), sge.addr + offset, length, IBV_ACCESS_LOCAL_WRITE,
+                      queue.pd};
+  KeyEntry* entry = entry_of(fabric_, fabric_.process(visit.host()), access.key);
+  if (check(entry, access) != Denial::none || entry->kind != KeyKind::region ||
+      !entry->scattered.load(std::memory_order_relaxed)) {
+    return 0;
+  }
+  return reinterpret_cast<uint64_t>(translate(*entry, access).iov_base);
+}
+
+[[gnu::flatten]] bool Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
+  std::array<std::byte, CqEntry::kPayloadBytes> payload{};
+  if (!read_payload(wqe, payload.data())) return false;
+
+  const bool is_datagram = sender_.type == IBV_QPT_UD;
+  const hw::Qpn destination = is_datagram ? wqe.datagram.qpn : sender_.peer;
+  const NumberBlock block = block_of(fabric_, destination);
+  if (!block.owner) return false;
+  const Visit visit(process_, block.owner);
+  QpContext* peer = visit ? find_qp(fabric_, block, destination) : nullptr;
+  if (peer == nullptr) return false;
+  ResponderState& state = peer->responder;
+  const SharedLock lock(visit, state.lock, std::try_to_lock);
+  if (!lock || !is_expected(wqe, psn, *peer)) return false;
+  const uint32_t header = is_datagram ? sizeof(ibv_grh) : 0;
+  const uint64_t address = take_buffer(visit, *peer, header, wqe.length);
+  if (address == 0) return false;
+
+  const hw::Path& path = is_datagram ? wqe.datagram.path : sender_.path;
+  const hw::Cqe cqe{.key = state.held.slot,
+                    .length = header + wqe.length,
+                    .immediate = wqe.immediate,
+                    .local_qpn = destination,
+                    .source_qpn = sender_.qpn,
+                    .source_lid = lid_of(fabric_, sender_.port),
+                    .completions = 1,
+                    .kind = hw::CqeKind::receive,
+                    .opcode = wqe.opcode,
+                    .service_level = static_cast<uint8_t>(path.service_level & 0xf),
+                    .has_grh = !is_datagram && fabric_.behaviour(peer->port.device).grh_flag_on_rc};
+  CqWriter writer(fabric_, process_.id(), block.owner, peer->receive_completions);
+  if (!writer.try_claim()) return false;
+  writer.entry().set_target(address, wqe.length);
+  writer.entry().payload = payload;
+  if (!publish_held_receive(visit, visit, state, writer, cqe, wqe.solicited)) return false;
+  if (holds_lock(visit, state)) state.expected_psn = psn + 1;
+  state.traffic.add(Counter::port_rcv_packets, 1);
+  state.traffic.add(Counter::port_rcv_data, wqe.length);
+  return true;
+}
+
+}  // namespace sv::sim
