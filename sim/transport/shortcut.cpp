@@ -71,6 +71,10 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, uint3
   return reinterpret_cast<uint64_t>(translate(*entry, access).iov_base);
 }
 
+// GCC takes code behind so many tests for cold, and would copy with its slowest instructions.
+#ifndef __clang__
+[[gnu::optimize("no-guess-branch-probability")]]
+#endif
 [[gnu::flatten]] bool Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
   std::array<std::byte, CqEntry::kPayloadBytes> payload{};
   if (!read_payload(wqe, payload.data())) return false;

@@ -81,6 +81,9 @@ void ReceiveSide::post_one(const ibv_recv_wr& wr) {
   if (!process_.fabric().is_plain()) [[unlikely]]
     observe(wr);
   own_->device.post(sges);
+  // A free slot lies in the cache of the sender that last read it.
+  constexpr uint32_t kAhead = 4;
+  if (own_->shadow.room() > kAhead) sim::os::prefetch_for_write(&own_->wqes.wqe(own_->device.posted() + kAhead));
 }
 
 void ReceiveSide::check_state(ibv_qp_state state) {

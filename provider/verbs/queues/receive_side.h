@@ -26,10 +26,11 @@ class ReceiveSide {
   struct OwnQueue {
     OwnQueue(sim::Process& process, const sim::QpContext& qp, const ibv_qp_cap& sizes)
         : device(process, sizes.max_recv_wr, sizes.max_recv_sge, qp.pd, false),
-          shadow(qp.qpn, sizes.max_recv_wr) {}
+          shadow(qp.qpn, sizes.max_recv_wr), wqes(process.fabric(), device.context()) {}
 
     sim::ReceiveQueue device;
     shadow::ReceiveQueue shadow;
+    const sim::ReceiveView wqes;
   };
 
   void post_one(const ibv_recv_wr& wr);
