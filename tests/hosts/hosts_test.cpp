@@ -69,14 +69,14 @@ TEST_CASE("a program that forks after opening the device") {
 }
 
 TEST_CASE("AddressSanitizer" * doctest::skip(!is_built("exchange_address"))) {
-  check_exchange(sanitized("exchange_address"));
+  check_exchange(sanitized("exchange_address"), {"--check"});
   // A test runner may set options of its own in place of ours.
   check_exchange(Words{"env", "ASAN_OPTIONS=detect_leaks=1"} + sanitized("exchange_address"));
 }
 
 TEST_CASE("ThreadSanitizer" * doctest::skip(!is_built("exchange_thread"))) {
   check_exchange(sanitized("exchange_thread"));
-  check_exchange(sanitized("exchange_thread"), {"--schedule", "lazy"});
+  check_exchange(sanitized("exchange_thread"), {"--schedule", "lazy", "--check"});
 }
 
 TEST_CASE("valgrind" * doctest::skip(!is_installed("valgrind"))) {
@@ -84,6 +84,15 @@ TEST_CASE("valgrind" * doctest::skip(!is_installed("valgrind"))) {
                                             "--leak-check=full", "--errors-for-leak-kinds=definite",
                                             "--show-leak-kinds=definite", program("exchange")});
   CHECK(result.server.err == "");
+}
+
+TEST_CASE("valgrind, with the checks and the connection manager" *
+          doctest::skip(!is_installed("valgrind"))) {
+  const std::string rping = "valgrind --quiet --error-exitcode=9 rping -a 127.0.0.1 -C 2";
+  const Result result =
+      run(on_device({"sh", "-c", rping + " -c"}, {"--check", "--server", rping + " -s"}));
+  INFO(result);
+  CHECK(result.printed("server exited with status 0, client exited with status 0"));
 }
 
 TEST_CASE("gdb, with a stop while the peer writes" * doctest::skip(!is_installed("gdb"))) {
@@ -95,6 +104,7 @@ TEST_CASE("gdb, with a stop while the peer writes" * doctest::skip(!is_installed
 
 TEST_CASE("a seccomp filter that refuses process_vm_writev") {
   check_exchange({program("confine"), program("exchange")});
+  check_exchange({program("confine"), program("exchange")}, {"--check"});
   const Result doctor = run(Words{program("confine")} + shadowverbs({"doctor"}));
   INFO(doctor);
   CHECK(doctor.status == 0);
