@@ -20,6 +20,7 @@ Requester::Requester(Process& process, QpContext& qp, uint32_t capacity, uint32_
       progress_(mask_ + 1),
       link_(process, qp),
       shortcut_(process, qp),
+      longest_(fabric_.device(qp.port.device).limits.max_msg_size),
       is_ever_lazy_(fabric_.config().schedule != Schedule::eager ||
                     fabric_.behaviour(qp.port.device).lazy_reads) {
   connection_.port = qp.port;
@@ -86,7 +87,8 @@ hw::WqeOffset Requester::halt() {
 void Requester::ring(uint32_t count) {
   if (oldest_ == posted_ && running_ && !is_ever_lazy_ && !link_.is_busy() &&
       qp_.current_state() == IBV_QPS_RTS) {
-    while (count > 0 && take_shortcut()) --count;
+    for (uint32_t carried = 1; count > 0 && carried > 0; count -= carried)
+      carried = take_shortcut(count);
     if (count == 0) {
       qp_.requester.posted.store(posted_.value(), std::memory_order_relaxed);
       qp_.requester.finished.store(posted_.value(), std::memory_order_relaxed);

@@ -92,7 +92,9 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   void set_timer();
 
   // requester_shortcut.cpp
-  bool take_shortcut();
+  uint32_t take_shortcut(uint32_t count);
+  uint32_t take_writes(uint32_t count);
+  void finish_carried();
   bool is_observed(const hw::SendWqe& wqe);
 
   // requester_send.cpp
@@ -141,9 +143,10 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   std::vector<Progress> progress_;
   Link link_;
   Shortcut shortcut_;
-  std::array<Link::Reach, 4> shortcut_reaches_;  // by opcode and signaled bit
+  std::vector<Link::Reach> shortcut_reaches_;  // by opcode and signaled bit
   std::optional<FaultPoint> wr_point_;
   Connection connection_;
+  const uint32_t longest_;  // the device's max_msg_sz
   const bool is_ever_lazy_;
   bool running_ = false;
 

@@ -78,8 +78,7 @@ bool Requester::may_start(const hw::SendWqe& work, Progress& state) {
                 work.length);
   }
   const bool is_datagram = connection_.type == IBV_QPT_UD;
-  const uint32_t longest =
-      is_datagram ? connection_.mtu : fabric_.device(connection_.port.device).limits.max_msg_size;
+  const uint32_t longest = is_datagram ? connection_.mtu : longest_;
   if (work.length > longest && !(is_datagram && behaviour().drop_oversize_ud)) [[unlikely]] {
     return fail(IBV_WC_LOC_LEN_ERR, "its ", work.length, " bytes are more than ",
                 is_datagram ? "the MTU, " : "max_msg_sz, ", longest);

@@ -1,24 +1,44 @@
-// When the requester may try the shortcut: it is idle, and nothing is to see the message pass.
+// When the requester may try a straight-line path: it is idle, and nothing is to see the message
+// pass.
 #include "sim/faults/impairments.h"
 #include "sim/transport/requester.h"
+#include "sim/transport/write_batch.h"
 
 namespace sv::sim {
 
-bool Requester::take_shortcut() {
+// Gives how many of the `count` new WQEs have been carried out.
+uint32_t Requester::take_shortcut(uint32_t count) {
   const hw::SendWqe& work = wqe(posted_);
-  if (!Shortcut::suits(work) || (!fabric_.is_plain() && is_observed(work)) ||
-      !shortcut_.carry(work, posted_psn_)) {
-    return false;
+  if (work.length > longest_) return 0;
+  if (!Shortcut::suits(work)) return take_writes(count);
+  if ((!fabric_.is_plain() && is_observed(work)) || !shortcut_.carry(work, posted_psn_)) return 0;
+  finish_carried();
+  return 1;
+}
+
+uint32_t Requester::take_writes(uint32_t count) {
+  WriteBatch writes;
+  for (uint32_t index = 0; index < count && index < writes.capacity(); ++index) {
+    const hw::SendWqe& work = wqe(posted_ + index);
+    if (!suits_batch(work) || work.length > longest_ ||
+        (!fabric_.is_plain() && (fabric_.is_recording() || is_observed(work))))
+      break;
+    writes.push_back(&work);
   }
+  if (writes.empty() || !carry_writes(process_, qp_, writes, posted_psn_)) return 0;
+  for (size_t left = writes.size(); left > 0; --left) finish_carried();
+  return static_cast<uint32_t>(writes.size());
+}
+
+inline void Requester::finish_carried() {
   Progress& state = progress(posted_);
   state.first_psn = posted_psn_;
   state.packets = 1;
+  qp_.requester.traffic.add(Counter::port_xmit_packets, 1);
+  qp_.requester.traffic.add(Counter::port_xmit_data, wqe(posted_).length);
   acknowledged_psn_ = next_psn_ = sent_psn_ = posted_psn_ = posted_psn_ + 1;
   released_ = posted_ = posted_ + 1;
-  qp_.requester.traffic.add(Counter::port_xmit_packets, 1);
-  qp_.requester.traffic.add(Counter::port_xmit_data, work.length);
   finish_oldest();
-  return true;
 }
 
 bool Requester::is_observed(const hw::SendWqe& work) {
@@ -28,10 +48,12 @@ bool Requester::is_observed(const hw::SendWqe& work) {
   const hw::Qpn destination = connection_.type == IBV_QPT_UD ? work.datagram.qpn : connection_.peer;
   const uint32_t version = fabric_.header().rules_version.load(std::memory_order_relaxed);
   if (version == 0) return false;
+  if (shortcut_reaches_.empty()) shortcut_reaches_.resize(2 * hw::kOpcodeCount);
   Link::Reach& reach =
       shortcut_reaches_[2 * static_cast<size_t>(work.opcode) + (work.signaled ? 1 : 0)];
   if (reach.version != version || reach.key != destination.value()) [[unlikely]] {
-    reach = link_.reach_of(work.opcode, work.signaled, destination, true);
+    reach =
+        link_.reach_of(work.opcode, work.signaled, destination, info(work.opcode).takes_receive);
     reach.hull.widen(wr_point().reach({.opcode = work.opcode, .signaled = work.signaled}, true));
   }
   return reach.hull.holds(work.length, work.wr_id);

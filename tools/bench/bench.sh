@@ -15,7 +15,7 @@ write_lat    tcp_lat        us       under 1
 write_lat    bare_call      us       at most 1.25
 read_lat     bare_call      us       at most 1.25
 send_rate    ucx_rate       M/s      at least 0.5
-write_rate   ucx_rate       M/s      none
+list_rate    write_rate     M/s      none
 send_bw      ucx_bw         GB/s     above 1
 write_bw     ucx_bw         GB/s     above 1
 read_bw      ucx_bw         GB/s     above 1

@@ -68,6 +68,7 @@ measure() {
     send_bw | write_bw | read_bw) bandwidth "ib_$1" ;;
     send_rate) rate ;;
     write_rate) perftest 64 5 "ib_write_bw -N -n 300000" ;;
+    list_rate) perftest 64 5 "ib_write_bw -N -l 16 -n 1600000" ;;
     rules_rate) rate --trace "$(idle_rules)" ;;
     check_rate) rate --check ;;
     poll_1 | poll_10000) "$build/bin/shadowverbs" run -- "$build/tools/bench/poll_probe" "${1#poll_}" ;;
