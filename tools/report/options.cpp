@@ -1,9 +1,6 @@
 #include "tools/report/options.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "sim/log/checks.h"
 #include "tools/cli/error.h"
@@ -23,19 +20,6 @@ std::vector<std::string_view> suppressed_ids(const ReportOptions& options) {
     }
   }
   return ids;
-}
-
-// A long run must not be lost to a misspelt folder.
-void require_writable(const std::string& path) {
-  if (path.empty()) return;
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) {
-    throw system_error("cannot write " + path, EISDIR);
-  }
-  const std::filesystem::path probed = std::filesystem::exists(path, ignored)
-                                           ? std::filesystem::path(path)
-                                           : std::filesystem::absolute(path).parent_path();
-  if (access(probed.c_str(), W_OK) != 0) throw system_error("cannot write " + path);
 }
 
 }  // namespace

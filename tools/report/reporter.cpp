@@ -112,13 +112,17 @@ void Reporter::add_log(Report& report, const std::vector<sim::LoggedEvent>& even
 }
 
 void Reporter::print_ending(const Report& report) const {
-  if (report.verdict != "passed" && report.verdict != "check-failed") {
+  const bool ended_well = report.verdict == "passed" || report.verdict == "check-failed";
+  const std::string_view leaked = sim::kChecks[static_cast<size_t>(sim::Check::objects_leaked)].id;
+  if (!ended_well) {
     std::vector<Remark> unprinted = report.explanations;
     std::erase_if(unprinted, [&](const Remark& remark) { return notes_.is_urgent(remark); });
     print(explanations_text(unprinted));
   }
   for (const Remark& remark : report.findings) {
-    if (remark.kind == "note" && !remark.suppressed) print(remark_text(remark));
+    if (remark.kind != "note" || remark.suppressed) continue;
+    // A program that gives up is not expected to clear up.
+    if (remark.id != leaked || ended_well) print(remark_text(remark));
   }
   print(waits_text(report) + last_events_text(report) + tally_text(report));
 }

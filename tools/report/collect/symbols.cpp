@@ -1,10 +1,12 @@
 #include "tools/report/collect/symbols.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <sstream>
 
+#include "sim/faults/verb.h"
 #include "sim/log/stack.h"
 #include "sim/os/text.h"
 #include "tools/cli/quote.h"
@@ -32,6 +34,14 @@ StackFrame described(StackFrame frame, const std::string& function, const std::s
   frame.line = std::strtoull(place.c_str() + colon + 1, nullptr, 10);
   if (frame.line != 0) frame.file = place.substr(0, colon);
   return frame;
+}
+
+// Many verbs are inline functions of rdma-core's headers, and the caller's line says more. They go
+// by name too, since addr2line 2.40 gives the first function of a DWARF 5 unit the wrong file.
+bool is_inline_verb(const StackFrame& frame) {
+  return std::ranges::count(sim::kVerbNames, frame.function) != 0 ||
+         frame.file.find("include/infiniband/") != std::string::npos ||
+         frame.file.find("include/rdma/") != std::string::npos;
 }
 
 }  // namespace
@@ -74,25 +84,22 @@ std::vector<StackFrame> Symbols::stack(std::span<const sim::Frame> frames) {
     if (!frame) break;
     look_up(frames);
     for (const StackFrame& level : known_[frame.bits()]) {
+      if (stack.size() == 1 && is_inline_verb(stack.front())) stack.clear();
       stack.push_back(level);
       if (level.function == "main") return stack;
     }
+  }
+  // An unoptimised build has one copy of such a verb for each source file, and no line to give.
+  if (stack.size() == 1 && is_inline_verb(stack.front())) {
+    stack.front().file.clear();
+    stack.front().line = 0;
   }
   return stack;
 }
 
 StackFrame Symbols::place(sim::Frame frame) {
-  // Many verbs are inline functions of rdma-core's headers; the caller's line says more.
   const std::vector<StackFrame> levels = stack({&frame, 1});
-  for (const StackFrame& level : levels) {
-    if (!is_in_rdma_header(level)) return level;
-  }
-  return levels.empty() ? StackFrame{} : levels.back();
-}
-
-bool is_in_rdma_header(const StackFrame& frame) {
-  return frame.file.find("include/infiniband/") != std::string::npos ||
-         frame.file.find("include/rdma/") != std::string::npos;
+  return levels.empty() ? StackFrame{} : levels.front();
 }
 
 }  // namespace sv::tools

@@ -11,8 +11,6 @@
 
 namespace sv::tools {
 
-bool is_in_rdma_header(const StackFrame& frame);
-
 class Symbols {
  public:
   explicit Symbols(const sim::Fabric& fabric) : fabric_(fabric) {}

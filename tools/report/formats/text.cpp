@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <map>
 
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
@@ -131,13 +132,15 @@ std::string last_events_text(const Report& report) {
 }
 
 std::string tally_text(const Report& report) {
-  std::string found;
+  std::map<std::string, uint64_t> counts;
   uint64_t suppressed = 0;
   for (const Remark& remark : report.findings) {
     if (remark.suppressed) ++suppressed;
-    if (!remark.fails_run()) continue;
-    found += concat(found.empty() ? "" : ", ", remark.id,
-                    remark.count > 1 ? concat(" (", remark.count, " times)") : "");
+    if (remark.fails_run()) counts[remark.id] += remark.count;
+  }
+  std::string found;
+  for (const auto& [id, count] : counts) {
+    found += concat(found.empty() ? "" : ", ", id, count > 1 ? concat(" (", count, " times)") : "");
   }
   if (found.empty()) return "";
   return line(kPrefix, concat("--check found ", found,

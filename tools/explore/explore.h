@@ -1,0 +1,24 @@
+// Looks for bugs in a command with no trace given.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tools/run/run.h"
+
+namespace sv::tools {
+
+struct ExploreOptions {
+  RunOptions run;  // its time-out is that of one trial; none: chosen from the first run
+  sim::Duration budget = std::chrono::minutes(5);
+  uint64_t jobs = 1;
+  uint64_t seeds = 8;
+  std::optional<uint64_t> max_bugs;
+  std::string output = "shadowverbs-bugs";
+  std::string junit;
+};
+
+// Returns the exit status.
+int explore(const ExploreOptions& options);
+
+}  // namespace sv::tools

@@ -1,0 +1,200 @@
+#include "tools/explore/plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "sim/os/text.h"
+#include "tools/report/formats/text.h"
+#include "tools/trace/json/node.h"
+
+namespace sv::tools {
+namespace {
+
+using sim::concat;
+
+// Waiting out a program's retry timers must not be taken for a hang.
+constexpr double kFaultTimeScale = 0.01;
+
+// Each hold or delay costs time, so only the first few on each QP are made.
+constexpr std::string_view kBriefly = R"("times": 8, "for": "20ms")";
+
+bool is_any_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+bool releases(const SiteAccount& site) {
+  return std::ranges::any_of(
+      std::array{"_destroy_", "_dealloc_", "_dereg_", "_close_", "_free_", "_detach_", "_leave_"},
+      [&](const char* part) { return site.what.find(part) != std::string::npos; });
+}
+
+const char* errno_for(const SiteAccount& site) {
+  const bool takes_room = std::ranges::any_of(
+      std::array{"_create_", "_alloc_", "_reg_", "_post_"},
+      [&](const char* part) { return site.what.find(part) != std::string::npos; });
+  return takes_room ? "ENOMEM" : "EIO";
+}
+
+const char* status_for(const SiteAccount& site) {
+  if (site.on == "recv" || is_any_of(site.qp_type, {"UD", "UC"})) return "LOC_PROT_ERR";
+  if (site.what == "BIND_MW") return "MW_BIND_ERR";
+  if (site.what == "LOCAL_INV") return "LOC_QP_OP_ERR";
+  return site.what.starts_with("SEND") ? "RETRY_EXC_ERR" : "REM_ACCESS_ERR";
+}
+
+std::string member(std::string_view key, std::string_view value) {
+  return value.empty() ? ""
+                       : concat(", \"", key, "\": ", json::on_one_line(json::Node::string(value)));
+}
+
+// The "on" and "match" of a rule that fires at this site alone.
+std::string matching(const SiteAccount& site) {
+  const bool is_work = site.on == "wr" || site.on == "recv";
+  const char* const key = is_work ? "opcode" : site.on == "call" ? "verb" : "message";
+  const std::string match = member(key, site.what) + member("process", site.program) +
+                            member("qp_type", is_work ? site.qp_type : "") +
+                            member("site", site.on == "wr" || site.on == "call" ? site.site : "");
+  return concat(R"("on": ")", site.on, R"(", "match": {)", match.substr(2), "}");
+}
+
+std::string subject(const SiteAccount& site) {
+  if (site.on == "cm") return concat("the connection step ", site.what, " of ", site.program);
+  if (site.on == "recv") return concat("the receive of a ", site.what, " in ", site.program);
+  return site.site.empty() ? concat(site.what, " in ", site.program)
+                           : concat(site.what, " in ", describe(site.frame));
+}
+
+class Planner {
+ public:
+  Planner(const Trace& base, std::span<const SiteAccount> sites) : base_(base), sites_(sites) {}
+
+  std::vector<Trial> take() { return std::move(trials_); }
+
+  void add_legal_habits() {
+    add("the device acts as late as it may", true).trace.config.schedule = sim::Schedule::lazy;
+    Trial& strict = add("the device behaves as the strict profile does", true);
+    const sim::Behaviour habits = load_trace("", {.profile = "strict"}).config.devices[0].behaviour;
+    for (sim::DeviceConfig& device : strict.trace.config.devices) device.behaviour = habits;
+  }
+
+  void add_legal_delays() {
+    const auto hold = [&](const char* name, std::string_view how) {
+      add_rule(name, true, concat(R"("on": "cqe", "do": "hold", )", how, ", ", kBriefly));
+    };
+    hold("completions land just before the CQ is armed", R"("until": "arm")");
+    hold("send completions come after the next receive's",
+         R"("until": "receive", "match": {"queue": "send"})");
+    hold("send completions come late",
+         R"("until": "polls", "polls": 64, "match": {"queue": "send"})");
+    hold("receive completions come late",
+         R"("until": "polls", "polls": 64, "match": {"queue": "recv"})");
+    for (const SiteAccount& site : sites_) {
+      const bool races =
+          is_any_of(site.what, {"ibv_post_recv", "ibv_post_srq_recv", "ibv_req_notify_cq",
+                                "ibv_modify_qp", "req", "rep", "rtu", "dreq"});
+      if (!races) continue;
+      add_rule(subject(site) + " is slow", true,
+               concat(matching(site), R"(, "do": "delay", )", kBriefly));
+    }
+  }
+
+  void add_seeds(uint64_t seeds) {
+    for (uint64_t seed = base_.config.seed; seeds-- > 0; ++seed) {
+      sim::FabricConfig& config =
+          add(concat("the random schedule, seed ", seed), true).trace.config;
+      config.schedule = sim::Schedule::random;
+      config.seed = seed;
+    }
+  }
+
+  void add_first_failures() {
+    for (const SiteAccount& site : sites_) {
+      if (site.on != "call") fail(site, 1);
+    }
+    add_device_faults();
+    for (const bool releasing : {false, true}) {
+      for (const SiteAccount& site : sites_) {
+        if (site.on == "call" && releases(site) == releasing) fail(site, 1);
+      }
+    }
+  }
+
+  // A wrapper is one site for all its callers, and the last pass meets the most state.
+  void add_later_failures() {
+    for (const SiteAccount& site : sites_) {
+      // How often a loop polls differs from run to run.
+      const uint64_t last = site.what == "ibv_poll_cq" ? 1 : site.count;
+      if (last > 1) fail(site, 2);
+      if (last > 2) fail(site, last);
+    }
+  }
+
+ private:
+  Trial& add(const std::string& name, bool is_legal) {
+    trials_.push_back({name, is_legal, base_, base_.rules.size()});
+    sim::FabricConfig& config = trials_.back().trace.config;
+    if (!is_legal) config.time_scale = std::min(config.time_scale, kFaultTimeScale);
+    return trials_.back();
+  }
+
+  void add_rule(const std::string& name, bool is_legal, const std::string& members) {
+    const sim::Rule rule = parse_rules("{" + members + "}", name, base_.config).front();
+    add(name, is_legal).trace.rules.push_back(rule);
+  }
+
+  void add_fault(const SiteAccount& site, uint64_t nth, const std::string& what,
+                 const std::string& how) {
+    add_rule(concat(subject(site), what, nth == 1 ? "" : concat(", on pass ", nth)), false,
+             concat(matching(site), R"(, "per": "run", "nth": )", nth, how));
+  }
+
+  void fail(const SiteAccount& site, uint64_t nth) {
+    const auto fails = [&](const char* action, const char* key, const char* value) {
+      add_fault(site, nth, concat(" fails with ", value),
+                member("do", action) + member(key, value));
+    };
+    if (site.on == "call") return fails("errno", "errno", errno_for(site));
+    if (site.on != "cm") return fails("fail", "status", status_for(site));
+    if (site.what == "addr") return fails("fail", "event", "ADDR_ERROR");
+    if (site.what == "route") return fails("fail", "event", "ROUTE_ERROR");
+    if (site.what == "join") return fails("fail", "event", "MULTICAST_ERROR");
+    if (is_any_of(site.what, {"req", "rep", "sidr_req"})) {
+      add_fault(site, nth, " is rejected", member("do", "reject"));
+      return fails("fail", "event", site.what == "rep" ? "CONNECT_ERROR" : "UNREACHABLE");
+    }
+    add_fault(site, nth, " is lost", member("do", "drop"));
+  }
+
+  // What befalls a whole device is tried once in each program, as it first sends or connects.
+  void add_device_faults() {
+    const bool connects = std::ranges::count(sites_, "cm", &SiteAccount::on) != 0;
+    std::set<std::pair<std::string, std::string>> tried;
+    for (const SiteAccount& site : sites_) {
+      if (site.on != "wr" && site.what != "rep") continue;
+      if (!tried.emplace(site.program, site.on).second) continue;
+      add_fault(site, 1, " meets a port flap", member("do", "port_down") + member("for", "100ms"));
+      if (!connects) continue;
+      add_fault(site, 1, " meets the device's removal",
+                member("do", "cm_event") + member("event", "DEVICE_REMOVAL"));
+    }
+  }
+
+  const Trace& base_;
+  std::span<const SiteAccount> sites_;
+  std::vector<Trial> trials_;
+};
+
+}  // namespace
+
+std::vector<Trial> plan_trials(const Trace& base, std::span<const SiteAccount> sites,
+                               uint64_t seeds) {
+  Planner planner(base, sites);
+  planner.add_legal_habits();
+  planner.add_legal_delays();
+  planner.add_first_failures();
+  planner.add_seeds(seeds);
+  planner.add_later_failures();
+  return planner.take();
+}
+
+}  // namespace sv::tools
