@@ -98,7 +98,7 @@ std::vector<StackFrame> Symbols::stack(std::span<const sim::Frame> frames) {
 }
 
 StackFrame Symbols::place(sim::Frame frame) {
-  const std::vector<StackFrame> levels = stack({&frame, 1});
+  const std::vector<StackFrame> levels = stack(sim::stack_of(fabric_, frame));
   return levels.empty() ? StackFrame{} : levels.front();
 }
 
