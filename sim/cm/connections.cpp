@@ -9,6 +9,10 @@ namespace {
 
 constexpr uint8_t kMostQpRetries = 7;
 
+// They allow for the scheduler, so time_scale leaves them alone.
+constexpr Duration kListenGrace = std::chrono::milliseconds(500);
+constexpr Duration kListenLook = std::chrono::milliseconds(1);
+
 // Only the bytes that the program gave are sent, and the rest of the field is zero.
 Parameters carried_by(Kind kind, const Id& id, Parameters parameters) {
   const uint8_t size = private_data_size(kind, id.claim.endpoint.family);
@@ -53,6 +57,7 @@ void Connections::connect(Id& id, const Parameters& parameters) {
   request.source = id.claim.endpoint;
   request.destination = id.destination;
   request.route = id.route;
+  id.give_up_at = ids_.fabric().now() + kListenGrace;
   enter(id, State::request_sent);
   send_until_answered(id, request);
 }
@@ -132,7 +137,8 @@ void Connections::abandon(Id& id) {
       break;
     }
     case State::request_sent:
-      if (!id.is_datagram()) farewell = message_of(id, Kind::rej, kRejectTimeout);
+      if (id.is_datagram() || id.awaits_listener) break;
+      farewell = message_of(id, Kind::rej, kRejectTimeout);
       break;
     case State::request_received:
     case State::reply_sent:
@@ -187,6 +193,7 @@ void Connections::name_self(Id& id, hw::Qpn qpn) {
 void Connections::enter(Id& id, State state) {
   id.state = state;
   id.unanswered.reset();
+  id.awaits_listener = false;
   const Fabric& fabric = ids_.fabric();
   ids_.set_deadline(id, state == State::time_wait
                             ? fabric.now() + fabric.scaled(time_wait_of(id.route))
@@ -204,9 +211,20 @@ void Connections::send_until_answered(Id& id, const Message& message) {
   resend(id);
 }
 
+// A server may give out its port just before it listens. Over a network it wins that race; here
+// the client that it woke often takes its processor. The other schedules leave the race open.
+bool Connections::expects_listener(const Id& id) const {
+  const FabricConfig& config = ids_.fabric().config();
+  return config.schedule == Schedule::eager && !config.virtual_clock &&
+         ids_.fabric().now() < id.give_up_at && ports_.is_bound(id.destination) &&
+         !ports_.listener_for(id.destination);
+}
+
 void Connections::resend(Id& id) {
   const Fabric& fabric = ids_.fabric();
   if (id.state == State::request_sent) {
+    id.awaits_listener = expects_listener(id);
+    if (id.awaits_listener) return ids_.set_deadline(id, fabric.now() + kListenLook);
     // Whoever listens now: the server may have been started again since the last try.
     const ProcessId server = ports_.listener_for(id.destination);
     if (server || !fabric.is_alive(id.peer.process)) {

@@ -43,6 +43,7 @@ class Connections {
   void send(Id& id, const Message& message);
   void send_until_answered(Id& id, const Message& message);
   void resend(Id& id);
+  bool expects_listener(const Id& id) const;
   void finish_establishing(Id& id);
   void report_disconnect(Id& id);
 

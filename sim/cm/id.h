@@ -104,9 +104,10 @@ struct Id {
   uint32_t backlog = 0;  // room for requests that the program has not read
   std::vector<Membership> memberships;
 
-  // While resolving.
+  // While resolving, or holding a request back.
   Time give_up_at{};
   bool delayed = false;  // by a rule, which is not asked again
+  bool awaits_listener = false;
 
   // From the request on.
   End self;

@@ -35,8 +35,13 @@ Manager::Manager(std::shared_ptr<Process> process)
       connections_(ids_, ports_, wire_),
       multicast_(*process_, ids_),
       hook_(process_->add_hook([this] { const Turn turn(*this); })),
-      orders_(process_->take_cm_orders(
-          [this](const Rule& rule, uint32_t device) { return obey(rule, device); })) {}
+      orders_(process_->take_cm_orders([this](const Rule& rule, uint32_t device) {
+        const Turn turn(*this);
+        return rule.on == Point::time && obey(rule, device);
+      })) {
+  for (const RuleRecord& record : rule_records(process_->fabric()))
+    orders_done_[record.id] = record.orders;
+}
 
 void Manager::destroy(Id& id) {
   for (const auto event : id.unread) {
@@ -72,6 +77,7 @@ void Manager::settle() noexcept {
 }
 
 bool Manager::work() {
+  obey_new_orders();
   bool busy = wire_.collect();
   const Time now = process_->fabric().now();
   while (const auto message = wire_.take_due(now)) {
@@ -101,8 +107,18 @@ void Manager::set_timer() {
   timers_.insert(next);
 }
 
+// A rule that a step set off acts before the next step, and does not race the service thread.
+void Manager::obey_new_orders() {
+  for (const RuleRecord& record : rule_records(process_->fabric())) {
+    const uint32_t orders = record.orders;
+    if (orders == 0 || std::exchange(orders_done_[record.id], orders) == orders) continue;
+    const Rule rule = record.rule;
+    const bool is_ours = rule.action == Action::cm_event || rule.action == Action::disconnect;
+    if (is_ours && rule.on != Point::time) obey(rule, record.ordered_device);
+  }
+}
+
 bool Manager::obey(const Rule& rule, uint32_t device) {
-  const Turn turn(*this);
   bool acted = false;
   ids_.for_each([&](Id& id) {
     if (!id.has_device || id.state == State::removed) return;

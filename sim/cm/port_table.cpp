@@ -94,6 +94,23 @@ bool any_binding(const Fabric& fabric, Region& region, uint16_t port, Visitor vi
   return false;
 }
 
+ProcessId holder_of(const Fabric& fabric, Region& region, const Endpoint& destination,
+                    Phase phase) {
+  const PortEntry wanted = PortEntry::of({}, {destination}, phase);
+  const auto ib = static_cast<uint64_t>(Family::ib);
+  ProcessId found;
+  any_binding(fabric, region, destination.port, [&](auto&, PortEntry entry) {
+    if (entry.phase != phase || entry.space != wanted.space) return false;
+    const bool covers =
+        entry.family == wanted.family
+            ? entry.digest == 0 || entry.digest == wanted.digest
+            : entry.digest == 0 && !entry.one_family && entry.family != ib && wanted.family != ib;
+    if (covers) found = entry.process();
+    return covers;
+  });
+  return found;
+}
+
 }  // namespace
 
 struct PortTable::Attempt {
@@ -143,19 +160,11 @@ void PortTable::release(Binding& binding) {
 }
 
 ProcessId PortTable::listener_for(const Endpoint& destination) const {
-  const PortEntry wanted = PortEntry::of({}, {destination}, kListening);
-  const auto ib = static_cast<uint64_t>(Family::ib);
-  ProcessId found;
-  any_binding(fabric_, region_, destination.port, [&](auto&, PortEntry entry) {
-    if (entry.phase != kListening || entry.space != wanted.space) return false;
-    const bool covers =
-        entry.family == wanted.family
-            ? entry.digest == 0 || entry.digest == wanted.digest
-            : entry.digest == 0 && !entry.one_family && entry.family != ib && wanted.family != ib;
-    if (covers) found = entry.process();
-    return covers;
-  });
-  return found;
+  return holder_of(fabric_, region_, destination, kListening);
+}
+
+bool PortTable::is_bound(const Endpoint& destination) const {
+  return static_cast<bool>(holder_of(fabric_, region_, destination, kBound));
 }
 
 Binding PortTable::take(const Claim& claim, bool listening, Binding replaced) {

@@ -43,6 +43,8 @@ class PortTable {
 
   // None if nobody listens there.
   ProcessId listener_for(const Endpoint& destination) const;
+  // Whether an id that does not listen holds that address.
+  bool is_bound(const Endpoint& destination) const;
 
  private:
   struct Attempt;

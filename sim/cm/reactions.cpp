@@ -259,6 +259,8 @@ void Connections::expire(Id& id) {
   if (id.state == State::time_wait) {
     enter(id, State::closed);
     ids_.report(id, {.type = EventType::timewait_exit});
+  } else if (id.awaits_listener) {
+    resend(id);
   } else if (id.state != State::disconnect_sent && id.silence == Silence::none &&
              wire_.is_unread(id.peer.process)) {
     // The peer is stopped or starved. Its kernel would have run on, and asked for patience.

@@ -75,6 +75,30 @@ TEST_CASE("two processes can listen on one port at different addresses") {
   });
 }
 
+TEST_CASE("a request waits a moment for a bound id to listen, unless the schedule is random") {
+  const auto answer_to_early_request = [](bool listens) {
+    const Channel channel;
+    const Id server(channel);
+    must(server.bind(Address::of_device()), "rdma_bind_addr");
+    const Client client(server.local());
+    client.request();
+    if (!listens) return client.channel.next().type;
+    must(rdma_listen(server.get(), 1), "rdma_listen");
+    while (!channel.has_event(std::chrono::milliseconds(1))) {
+      if (client.channel.has_event()) return client.channel.next().type;
+    }
+    const Event request = channel.next();
+    const Id unanswered(request.id);
+    return request.type;
+  };
+  under({}, [&] {
+    CHECK(answer_to_early_request(true) == RDMA_CM_EVENT_CONNECT_REQUEST);
+    CHECK(answer_to_early_request(false) == RDMA_CM_EVENT_REJECTED);
+  });
+  under({"", R"("schedule": "random")"},
+        [&] { CHECK(answer_to_early_request(true) == RDMA_CM_EVENT_REJECTED); });
+}
+
 TEST_CASE("a GID is an address too, and leaves more room for private data") {
   under({}, [] {
     const Server by_ip;
@@ -206,6 +230,18 @@ TEST_CASE("U13: a device's removal reaches every id on it, listeners too") {
   under({on_query(R"("do": "device_fatal")"), two_devices("default")}, [&] { remove(true); });
   under({on_query(R"("do": "cm_event", "event": "DEVICE_REMOVAL")"), two_devices("default")},
         [&] { remove(false); });
+}
+
+TEST_CASE("a removal that a step sets off is there when the step returns") {
+  under(
+      {R"({"on": "cm", "match": {"message": "req"}, "do": "cm_event", "event": "DEVICE_REMOVAL"})"},
+      [] {
+        const Server server;
+        const Client client(server.address());
+        client.request();
+        REQUIRE(client.channel.has_event());
+        CHECK(client.channel.next().type == RDMA_CM_EVENT_DEVICE_REMOVAL);
+      });
 }
 
 TEST_CASE("an address change is reported, and the connection stands") {
