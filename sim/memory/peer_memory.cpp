@@ -7,241 +7,218 @@
 #include "sim/log/notes.h"
 #include "sim/os/descriptor_passing.h"
 #include "sim/os/mappings.h"
-<<<<<<< ours
-=======
 #include "sim/os/memcheck.h"
-    >>>>>>> theirs
 #include "sim/os/text.h"
 #include "sim/process/visit.h"
 
-    namespace sv::sim {
-  namespace {
+namespace sv::sim {
+namespace {
 
-  constexpr Duration kAnswerWait = std::chrono::milliseconds(20);
+constexpr Duration kAnswerWait = std::chrono::milliseconds(20);
 
-  bool wants_file_only() {
-    const char* choice = getenv("SHADOWVERBS_PEER_MEMORY");
-    return choice != nullptr && std::string_view(choice) == "file";
-  }
+bool wants_file_only() {
+  const char* choice = getenv("SHADOWVERBS_PEER_MEMORY");
+  return choice != nullptr && std::string_view(choice) == "file";
+}
 
-  // The cache is checked against the process, because a forked child inherits it.
-  int32_t own_thread(ProcessId self) {
-    thread_local std::pair<ProcessId, int32_t> cached;
-    if (cached.first != self) cached = {self, gettid()};
-    return cached.second;
-  }
+// The cache is checked against the process, because a forked child inherits it.
+int32_t own_thread(ProcessId self) {
+  thread_local std::pair<ProcessId, int32_t> cached;
+  if (cached.first != self) cached = {self, gettid()};
+  return cached.second;
+}
 
-  // Separate pieces are copied one after the other; the bytes of one piece, in no set order.
-  void split_last_byte(Pieces& pieces) {
-    if (pieces.empty() || pieces.back().iov_len < 2) return;
-    iovec& last = pieces.back();
-    --last.iov_len;
-    pieces.push_back(part(last, last.iov_len, 1));
-  }
+// Separate pieces are copied one after the other; the bytes of one piece, in no set order.
+void split_last_byte(Pieces& pieces) {
+  if (pieces.empty() || pieces.back().iov_len < 2) return;
+  iovec& last = pieces.back();
+  --last.iov_len;
+  pieces.push_back(part(last, last.iov_len, 1));
+}
 
-  bool discards(PieceList pieces) {
-    return std::ranges::any_of(pieces, [](const iovec& each) { return each.iov_base == nullptr; });
-  }
+bool discards(PieceList pieces) {
+  return std::ranges::any_of(pieces, [](const iovec& each) { return each.iov_base == nullptr; });
+}
 
-  Copied blame(PieceList local, PeerMemory::Way way) {
-    return is_accessible(local, way == PeerMemory::Way::from_host) ? Copied::remote_fault
-                                                                   : Copied::local_fault;
-  }
+Copied blame(PieceList local, PeerMemory::Way way) {
+  return is_accessible(local, way == PeerMemory::Way::from_host) ? Copied::remote_fault
+                                                                 : Copied::local_fault;
+}
 
-  std::string socket_name(ProcessId asker, ProcessId host) {
-    return concat(channel_prefix(asker), "memory-", host.value());
-  }
+std::string socket_name(ProcessId asker, ProcessId host) {
+  return concat(channel_prefix(asker), "memory-", host.value());
+}
 
-  uint64_t inode_of(const os::Descriptor& file) {
-    struct stat status {};
-    os::call(SYS_fstat, file.get(), &status);
-    return status.st_ino ^ status.st_dev << 40;
-  }
+uint64_t inode_of(const os::Descriptor& file) {
+  struct stat status {};
+  os::call(SYS_fstat, file.get(), &status);
+  return status.st_ino ^ status.st_dev << 40;
+}
 
-  }  // namespace
+}  // namespace
 
-  // The program may have closed our descriptor, and the number may now be one of its own.
-  bool PeerMemory::MemoryFile::is_intact() const { return inode_of(file) == inode; }
+// The program may have closed our descriptor, and the number may now be one of its own.
+bool PeerMemory::MemoryFile::is_intact() const { return inode_of(file) == inode; }
 
-  PeerMemory::MemoryFile::~MemoryFile() {
-    if (!is_intact()) file.release();
-  }
+PeerMemory::MemoryFile::~MemoryFile() {
+  if (!is_intact()) file.release();
+}
 
-  PeerMemory::PeerMemory(Fabric & fabric, ProcessId self)
-      : fabric_(fabric), self_(self), file_only_(wants_file_only()) {}
+PeerMemory::PeerMemory(Fabric& fabric, ProcessId self)
+    : fabric_(fabric), self_(self), file_only_(wants_file_only()) {}
 
-  Copied PeerMemory::copy(const Visit& visit, Way way, PieceList local, PieceList remote,
-                          bool careful) {
-    if (visit.host() == self_ && !careful) {
-      Pieces ordered(local.begin(), local.end());
-      if (way == Way::to_host) split_last_byte(ordered);
-      way == Way::from_host ? copy_pieces(remote, local) : copy_pieces(list(ordered), remote);
-      return Copied::all;
-    }
-    if (discards(local) || discards(remote)) {
-      Copied result = Copied::all;
-      for_each_pair(local, remote, [&](const iovec& ours, const iovec& theirs) {
-        return (result = copy(visit, way, {&ours, 1}, {&theirs, 1}, careful)) == Copied::all;
-      });
-      return result;
-    }
-    visit.slot().thread.store(own_thread(self_), std::memory_order_relaxed);
-    if (const auto result = copy_directly(visit, way, local, remote)) return *result;
-    return copy_by_file(visit, way, local, remote);
-  }
-
-  void PeerMemory::prepare(const Visit& visit) {
-    if (visit.host() == self_) return;
-    std::byte byte{};
-    const iovec ours = piece(&byte, 1);
-    const iovec guard{reinterpret_cast<void*>(fabric_.process(visit.host()).guard_address), 1};
-    copy(visit, Way::from_host, {&ours, 1}, {&guard, 1}, true);
-  }
-
-  // A write is led by a byte of the host's guard page. A recycled PID or a process that has called
-  // exec has no such page, so the call fails before it touches anything else. That costs a third
-  // of the call, so a read just asks afterwards whether the host is still alive.
-  std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, PieceList local,
-                                                  PieceList remote) {
-    const ProcessRecord& host = fabric_.process(visit.host());
-    if (file_only_ || refused_[visit.host().slot()].load() == visit.host() ||
-        host.pid_namespace != fabric_.process(self_).pid_namespace) {
-      return std::nullopt;
-    }
-    const bool is_guarded = way != Way::from_host;
-    std::byte guard{};
-    Pieces ours;
-    if (is_guarded) ours.push_back(piece(&guard, 1));
-    ours.insert(ours.end(), local.begin(), local.end());
-    if (way == Way::to_host) split_last_byte(ours);
-    long total = 0;
-    for (const iovec& each : ours) total += static_cast<long>(each.iov_len);
-
-    // The first piece is set last, and is the one that a revocation spoils.
-    auto& theirs = visit.slot().pieces;
-    const iovec first =
-        is_guarded ? iovec{reinterpret_cast<void*>(host.guard_address), 1} : remote[0];
-    const PieceList rest = is_guarded ? remote : remote.subspan(1);
-    std::ranges::copy(rest, theirs.begin() + 1);
-    theirs[0].iov_len = first.iov_len;
-    __atomic_store_n(&theirs[0].iov_base, first.iov_base, __ATOMIC_SEQ_CST);
-    if (visit.is_revoked()) return Copied::not_now;
-<<<<<<< ours
-    const long moved = os::call(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, host.pid,
-                                ours.data(), ours.size(), theirs.data(), rest.size() + 1, 0);
-    if (moved == total && (is_guarded || fabric_.is_alive(visit.host()))) return Copied::all;
-=======
-<<<<<<< Updated upstream
-    const long moved = os::call(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, host.pid,
-                                ours.data(), ours.size(), theirs.data(), rest.size() + 1, 0);
-    if (moved == total && (is_guarded || fabric_.is_alive(visit.host()))) return Copied::all;
-=======
-    const long moved =
-        os::call_unchecked(way == Way::from_host ? SYS_process_vm_readv : SYS_process_vm_writev,
-                           host.pid, ours.data(), ours.size(), theirs.data(), remote.size() + 1, 0);
-    if (moved == total) return Copied::all;
->>>>>>> Stashed changes
->>>>>>> theirs
-    if (!fabric_.is_alive(visit.host())) return Copied::not_now;
-    if (moved > 0 || (moved == -EFAULT && !is_guarded && !visit.is_revoked()))
-      return blame(local, way);
-    if (moved == -EFAULT || moved == -ENOMEM) return Copied::not_now;
-    refused_[visit.host().slot()] = visit.host();
-    return std::nullopt;
-  }
-
-  // The descriptor is bound to the address space that it was opened on, so it needs no guard.
-  Copied PeerMemory::copy_by_file(const Visit& visit, Way way, PieceList local, PieceList remote) {
-    const auto memory = file_of(visit.host());
-    if (!memory) return Copied::not_now;
+Copied PeerMemory::copy(const Visit& visit, Way way, PieceList local, PieceList remote,
+                        bool careful) {
+  if (visit.host() == self_ && !careful) {
     Pieces ordered(local.begin(), local.end());
     if (way == Way::to_host) split_last_byte(ordered);
-    iovec& gate = visit.slot().pieces[0];
-    long moved = 0;
-    const bool whole =
-        for_each_pair(list(ordered), remote, [&](const iovec& ours, const iovec& theirs) {
-          gate.iov_len = ours.iov_len;
-          __atomic_store_n(&gate.iov_base, ours.iov_base, __ATOMIC_SEQ_CST);
-          if (visit.is_revoked()) return false;
-<<<<<<< ours
-          moved = os::call(way == Way::from_host ? SYS_preadv : SYS_pwritev, memory->file.get(),
-                           &gate, 1, theirs.iov_base, 0);
-=======
+    way == Way::from_host ? copy_pieces(remote, local) : copy_pieces(list(ordered), remote);
+    return Copied::all;
+  }
+  if (discards(local) || discards(remote)) {
+    Copied result = Copied::all;
+    for_each_pair(local, remote, [&](const iovec& ours, const iovec& theirs) {
+      return (result = copy(visit, way, {&ours, 1}, {&theirs, 1}, careful)) == Copied::all;
+    });
+    return result;
+  }
+  visit.slot().thread.store(own_thread(self_), std::memory_order_relaxed);
+  if (const auto result = copy_directly(visit, way, local, remote)) return *result;
+  return copy_by_file(visit, way, local, remote);
+}
+
+void PeerMemory::prepare(const Visit& visit) {
+  if (visit.host() == self_) return;
+  std::byte byte{};
+  const iovec ours = piece(&byte, 1);
+  const iovec guard{reinterpret_cast<void*>(fabric_.process(visit.host()).guard_address), 1};
+  copy(visit, Way::from_host, {&ours, 1}, {&guard, 1}, true);
+}
+
+// A write is led by a byte of the host's guard page. A recycled PID or a process that has called
+// exec has no such page, so the call fails before it touches anything else. That costs a third
+// of the call, so a read just asks afterwards whether the host is still alive.
+std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, PieceList local,
+                                                PieceList remote) {
+  const ProcessRecord& host = fabric_.process(visit.host());
+  if (file_only_ || refused_[visit.host().slot()].load() == visit.host() ||
+      host.pid_namespace != fabric_.process(self_).pid_namespace) {
+    return std::nullopt;
+  }
+  const bool is_guarded = way != Way::from_host;
+  std::byte guard{};
+  Pieces ours;
+  if (is_guarded) ours.push_back(piece(&guard, 1));
+  ours.insert(ours.end(), local.begin(), local.end());
+  if (way == Way::to_host) split_last_byte(ours);
+  long total = 0;
+  for (const iovec& each : ours) total += static_cast<long>(each.iov_len);
+
+  // The first piece is set last, and is the one that a revocation spoils.
+  auto& theirs = visit.slot().pieces;
+  const iovec first =
+      is_guarded ? iovec{reinterpret_cast<void*>(host.guard_address), 1} : remote[0];
+  const PieceList rest = is_guarded ? remote : remote.subspan(1);
+  std::ranges::copy(rest, theirs.begin() + 1);
+  theirs[0].iov_len = first.iov_len;
+  __atomic_store_n(&theirs[0].iov_base, first.iov_base, __ATOMIC_SEQ_CST);
+  if (visit.is_revoked()) return Copied::not_now;
+  const long moved =
+      os::call_unchecked(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, host.pid,
+                         ours.data(), ours.size(), theirs.data(), rest.size() + 1, 0);
+  if (moved == total && (is_guarded || fabric_.is_alive(visit.host()))) return Copied::all;
+  if (!fabric_.is_alive(visit.host())) return Copied::not_now;
+  if (moved > 0 || (moved == -EFAULT && !is_guarded && !visit.is_revoked()))
+    return blame(local, way);
+  if (moved == -EFAULT || moved == -ENOMEM) return Copied::not_now;
+  refused_[visit.host().slot()] = visit.host();
+  return std::nullopt;
+}
+
+// The descriptor is bound to the address space that it was opened on, so it needs no guard.
+Copied PeerMemory::copy_by_file(const Visit& visit, Way way, PieceList local, PieceList remote) {
+  const auto memory = file_of(visit.host());
+  if (!memory) return Copied::not_now;
+  Pieces ordered(local.begin(), local.end());
+  if (way == Way::to_host) split_last_byte(ordered);
+  iovec& gate = visit.slot().pieces[0];
+  long moved = 0;
+  const bool whole =
+      for_each_pair(list(ordered), remote, [&](const iovec& ours, const iovec& theirs) {
+        gate.iov_len = ours.iov_len;
+        __atomic_store_n(&gate.iov_base, ours.iov_base, __ATOMIC_SEQ_CST);
+        if (visit.is_revoked()) return false;
         moved = os::call_unchecked(way == Way::from_host ? SYS_preadv : SYS_pwritev,
                                    memory->file.get(), &gate, 1, theirs.iov_base, 0);
->>>>>>> theirs
-          return moved == static_cast<long>(ours.iov_len);
-        });
-    if (whole) return Copied::all;
-    if (moved == 0 || gate.iov_base == nullptr || visit.is_revoked() ||
-        !fabric_.is_alive(visit.host())) {
-      return Copied::not_now;
-    }
-    return blame(local, way);
+        return moved == static_cast<long>(ours.iov_len);
+      });
+  if (whole) return Copied::all;
+  if (moved == 0 || gate.iov_base == nullptr || visit.is_revoked() ||
+      !fabric_.is_alive(visit.host())) {
+    return Copied::not_now;
   }
+  return blame(local, way);
+}
 
-  std::shared_ptr<PeerMemory::MemoryFile> PeerMemory::file_of(ProcessId host) {
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<MemoryFile>& known = files_[host.value()];
-    if (known && known->is_intact()) return known;
+std::shared_ptr<PeerMemory::MemoryFile> PeerMemory::file_of(ProcessId host) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<MemoryFile>& known = files_[host.value()];
+  if (known && known->is_intact()) return known;
 
-    const ProcessRecord& record = fabric_.process(host);
-    os::Descriptor file;
-    if (host == self_) {
-      file = os::open("/proc/self/mem", O_RDWR);
-    } else if (record.pid_namespace == fabric_.process(self_).pid_namespace && os::has_own_proc()) {
-      file = os::open(concat("/proc/", record.pid, "/mem"), O_RDWR);
-    }
-    if (!file && host != self_) file = ask_for_file(host);
-    // Still alive after the open: so the PID was still its own.
-    if (!file || !fabric_.is_alive(host)) return known = nullptr;
-    known = std::make_shared<MemoryFile>();
-    known->file = os::move_out_of_the_way(std::move(file));
-    known->inode = inode_of(known->file);
-    return known;
+  const ProcessRecord& record = fabric_.process(host);
+  os::Descriptor file;
+  if (host == self_) {
+    file = os::open("/proc/self/mem", O_RDWR);
+  } else if (record.pid_namespace == fabric_.process(self_).pid_namespace && os::has_own_proc()) {
+    file = os::open(concat("/proc/", record.pid, "/mem"), O_RDWR);
   }
+  if (!file && host != self_) file = ask_for_file(host);
+  // Still alive after the open: so the PID was still its own.
+  if (!file || !fabric_.is_alive(host)) return known = nullptr;
+  known = std::make_shared<MemoryFile>();
+  known->file = os::move_out_of_the_way(std::move(file));
+  known->inode = inode_of(known->file);
+  return known;
+}
 
-  os::Descriptor PeerMemory::ask_for_file(ProcessId host) {
-    os::Descriptor& socket = open_requests_[host.value()];
-    const bool is_new = !socket;
-    if (is_new) {
-      socket = os::listen_for_descriptor(fabric_.folder(), socket_name(self_, host));
-      fabric_.process(host).memory_requests[self_.slot() / 64] |= uint64_t{1} << self_.slot() % 64;
-      fabric_.wake(host);
-    }
-    os::Descriptor file = os::receive_descriptor(socket, is_new ? kAnswerWait : Duration{});
-    if (file) open_requests_.erase(host.value());
-    return file;
+os::Descriptor PeerMemory::ask_for_file(ProcessId host) {
+  os::Descriptor& socket = open_requests_[host.value()];
+  const bool is_new = !socket;
+  if (is_new) {
+    socket = os::listen_for_descriptor(fabric_.folder(), socket_name(self_, host));
+    fabric_.process(host).memory_requests[self_.slot() / 64] |= uint64_t{1} << self_.slot() % 64;
+    fabric_.wake(host);
   }
+  os::Descriptor file = os::receive_descriptor(socket, is_new ? kAnswerWait : Duration{});
+  if (file) open_requests_.erase(host.value());
+  return file;
+}
 
-  void PeerMemory::answer_requests() {
-    auto& requests = fabric_.process(self_).memory_requests;
-    for (size_t word = 0; word < requests.size(); ++word) {
-      for (uint64_t bits = requests[word] != 0 ? requests[word].exchange(0) : 0; bits != 0;
-           bits &= bits - 1) {
-        const ProcessId asker =
-            fabric_.header().processes[word * 64 + std::countr_zero(bits)].tenant;
-        const os::Descriptor memory = os::open("/proc/self/mem", O_RDWR);
-        if (memory) {
-          os::send_descriptor(fabric_.folder(), socket_name(asker, self_), memory);
-          continue;
-        }
-        note(fabric_, {.kind = NoteKind::hint, .owner = self_},
-             concat("peers cannot reach this process's memory: process_vm_writev is refused, and "
-                    "/proc/self/mem gives: ",
-                    os::describe(memory.error())));
+void PeerMemory::answer_requests() {
+  auto& requests = fabric_.process(self_).memory_requests;
+  for (size_t word = 0; word < requests.size(); ++word) {
+    for (uint64_t bits = requests[word] != 0 ? requests[word].exchange(0) : 0; bits != 0;
+         bits &= bits - 1) {
+      const ProcessId asker = fabric_.header().processes[word * 64 + std::countr_zero(bits)].tenant;
+      const os::Descriptor memory = os::open("/proc/self/mem", O_RDWR);
+      if (memory) {
+        os::send_descriptor(fabric_.folder(), socket_name(asker, self_), memory);
+        continue;
       }
+      note(fabric_, {.kind = NoteKind::hint, .owner = self_},
+           concat("peers cannot reach this process's memory: process_vm_writev is refused, and "
+                  "/proc/self/mem gives: ",
+                  os::describe(memory.error())));
     }
   }
+}
 
-  void PeerMemory::forget_dead() {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) return;
-    const auto is_dead = [&](const auto& entry) {
-      return !fabric_.is_alive(ProcessId(entry.first));
-    };
-    std::erase_if(files_, is_dead);
-    std::erase_if(open_requests_, is_dead);
-  }
+void PeerMemory::forget_dead() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
+  const auto is_dead = [&](const auto& entry) { return !fabric_.is_alive(ProcessId(entry.first)); };
+  std::erase_if(files_, is_dead);
+  std::erase_if(open_requests_, is_dead);
+}
 
 }  // namespace sv::sim
