@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <sstream>
+
 #include "support/files.h"
 #include "support/process.h"
 
@@ -96,6 +98,24 @@ TEST_CASE("--device plays on the real clock, and skips what needs faults") {
   const Result missing = on("other0");
   CHECK(missing.status == 125);
   CHECK(missing.printed("there is no device other0; libibverbs finds shadow0"));
+}
+
+TEST_CASE("under the rxe profile, the shipped scenarios end as they did on Soft-RoCE") {
+  // What `replay --device rxe0 --shipped` printed there, without its skips and hints.
+  const std::string recorded = read_file(source_path("tests/faults/soft-roce/shipped.txt"));
+  Words arguments{"replay", "--profile", "rxe"};
+  std::istringstream recorded_lines(recorded);
+  for (std::string line; std::getline(recorded_lines, line);) {
+    if (line.front() != ' ') arguments.push_back(line.substr(line.rfind(' ') + 1));
+  }
+  std::istringstream lines(run(shadowverbs(arguments)).out);
+  recorded_lines = std::istringstream(recorded);
+  for (std::string wanted, line; std::getline(recorded_lines, wanted);) {
+    while (std::getline(lines, line) &&
+           (line.starts_with("  the device: ") || line.starts_with("  to repeat: "))) {
+    }
+    REQUIRE(line == wanted);
+  }
 }
 
 }  // namespace

@@ -74,6 +74,8 @@ Fields behaviour_fields(sim::Behaviour& is) {
   using slot::flag;
   return {
       {"round_up_queues", flag(is.round_up_queues), "Queues and CQs grow to a power of two."},
+      {"round_up_spares_a_slot", flag(is.round_up_spares_a_slot),
+       "With round_up_queues, they grow to one less than a power of two."},
       {"free_slots_unpolled", flag(is.free_slots_unpolled),
        "A send slot is free once its WR has finished, with no poll."},
       {"lazy_reads", flag(is.lazy_reads), "Send buffers are read after the post has returned."},
