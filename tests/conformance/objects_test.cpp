@@ -176,6 +176,34 @@ TEST_CASE_FIXTURE(Objects, "remote write and atomic rights need local write") {
   CHECK(reg(kAllAccess | IBV_ACCESS_RELAXED_ORDERING) == 0);
 }
 
+TEST_CASE_FIXTURE(Pair, "what is not advertised is EOPNOTSUPP") {
+  ibv_context* const context = local.device.context();
+  const ibv_device_attr_ex has = local.device.extended();
+  if (has.max_wq_type_rq == 0) {
+    ibv_wq_init_attr request{.wq_type = IBV_WQT_RQ,
+                             .max_wr = 1,
+                             .max_sge = 1,
+                             .pd = local.device.pd(),
+                             .cq = local.recv_cq.get()};
+    CHECK(ibv_create_wq(context, &request) == nullptr);
+    CHECK(errno == EOPNOTSUPP);
+  }
+  if (has.tm_caps.max_num_tags == 0) {
+    ibv_srq_init_attr_ex request{.attr = {.max_wr = 64, .max_sge = 1},
+                                 .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+                                              IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_TM,
+                                 .srq_type = IBV_SRQT_TM,
+                                 .pd = local.device.pd(),
+                                 .cq = local.recv_cq.get(),
+                                 .tm_cap = {.max_num_tags = 1, .max_ops = 1}};
+    CHECK(refusal(ibv_create_srq_ex(context, &request)) == EOPNOTSUPP);
+  }
+  if (has.packet_pacing_caps.supported_qpts == 0) {
+    ibv_qp_rate_limit_attr limit{.rate_limit = 1000};
+    CHECK(ibv_modify_qp_rate_limit(local.qp.get(), &limit) == EOPNOTSUPP);
+  }
+}
+
 TEST_CASE_FIXTURE(Device, "memory that is unmapped, or read-only for a writer, is EFAULT") {
   constexpr size_t kPart = 1 << 16;
   auto* memory = static_cast<char*>(

@@ -70,6 +70,74 @@ TEST_CASE("WRITE, READ and SEND complete while the target process is stopped") {
   CHECK(peer.succeeds());
 }
 
+// A device may carry the small WRITEs of one list together.
+struct SmallWrites {
+  static constexpr size_t kCount = 40;
+  static constexpr size_t kSpacing = 300;
+  static constexpr Setup kSetup{.qp = {.send_wr = kCount}, .bytes = kCount * kSpacing};
+
+  static size_t length(size_t index) {
+    constexpr size_t kLengths[] = {1, 2, 64, 255, 8, 256, 33};
+    return kLengths[index % std::size(kLengths)];
+  }
+
+  // Posts them as one list, and checks that the peer's memory shows the first `landing`, in order.
+  Outcomes run(size_t landing) const {
+    const Bytes source = noise(kSetup.bytes);
+    PeerProcess peer([&](const Line& line) {
+      Party self(kSetup);
+      meet(line, self);
+      line.await();
+      for (size_t index = 0; index < landing; ++index) {
+        const uint8_t* first = &source[index * kSpacing];
+        self.buffer.expect(target(index), Bytes(first, first + length(index)));
+      }
+      return static_cast<bool>(self.buffer.as_expected());
+    });
+    Party self(kSetup);
+    self.buffer.store(0, source);
+    const Remote far = meet(peer.line(), self);
+    std::vector<Wr> list;
+    for (size_t index = 0; index < kCount; ++index) {
+      Remote to = at(far, target(index));
+      if (index == landing) to.rkey ^= 0x40000000;
+      const bool is_inline = index % 2 == 0 && length(index) <= kSetup.qp.inline_bytes;
+      list.push_back(Wr::write(index, self.buffer.sge(index * kSpacing, length(index)), to)
+                         .with_flags(is_inline ? IBV_SEND_INLINE : 0));
+    }
+    self.qp.post(list);
+    Outcomes outcomes = self.send_cq.take(kCount);
+    peer.line().signal();
+    CHECK(peer.succeeds());
+    return outcomes;
+  }
+
+  std::function<size_t(size_t index)> target;
+};
+
+size_t adjacent(size_t index) {
+  size_t offset = 0;
+  for (size_t before = 0; before < index; ++before) offset += SmallWrites::length(before);
+  return offset;
+}
+
+TEST_CASE("a list of small WRITEs lands in order: adjacent, scattered or overlapping") {
+  constexpr size_t kCount = SmallWrites::kCount;
+  const auto scattered = [](size_t index) { return index * 17 % kCount * SmallWrites::kSpacing; };
+  const auto overlapping = [](size_t index) { return index * 37 % 200; };
+  CHECK(SmallWrites{adjacent}.run(kCount) == ok(0, kCount));
+  CHECK(SmallWrites{scattered}.run(kCount) == ok(0, kCount));
+  CHECK(SmallWrites{overlapping}.run(kCount) == ok(0, kCount));
+}
+
+TEST_CASE("a bad rkey in a list of small WRITEs lets those before it land, and none after") {
+  for (const size_t bad : {0, 7, 16, 21, 39}) {
+    CAPTURE(bad);
+    CHECK(SmallWrites{adjacent}.run(bad) == ok(0, bad) + failed(bad, IBV_WC_REM_ACCESS_ERR) +
+                                                flushed(bad + 1, SmallWrites::kCount - bad - 1));
+  }
+}
+
 TEST_CASE("an error and its events reach a process that was stopped at the time") {
   PeerProcess peer([](const Line& line) {
     const Party self;

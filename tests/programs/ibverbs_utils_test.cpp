@@ -55,6 +55,12 @@ TEST_CASE("ibv_rc_pingpong passes with on-demand paging, time stamps and device 
   }
 }
 
+TEST_CASE("ibv_rc_pingpong passes with libibverbs' fork protection, on each kind of memory") {
+  for (const char* flag : {"-c", "-o", "-j"}) {
+    check_pingpong({"env", "RDMAV_FORK_SAFE=1", "ibv_rc_pingpong", flag});
+  }
+}
+
 // The suppressed note is true: they destroy their QPs with receives still posted.
 TEST_CASE("--check finds nothing false in the pingpong programs") {
   check_pingpongs({"--check", "--suppress", "qp-destroyed-busy"});
