@@ -34,14 +34,7 @@ Manager::Manager(std::shared_ptr<Process> process)
       addressing_(*process_, ids_, ports_),
       connections_(ids_, ports_, wire_),
       multicast_(*process_, ids_),
-      hook_(process_->add_hook([this] { const Turn turn(*this); })),
-      orders_(process_->take_cm_orders([this](const Rule& rule, uint32_t device) {
-        const Turn turn(*this);
-        return rule.on == Point::time && obey(rule, device);
-      })) {
-  for (const RuleRecord& record : rule_records(process_->fabric()))
-    orders_done_[record.id] = record.orders;
-}
+      hook_(process_->add_hook([this] { const Turn turn(*this); })) {}
 
 void Manager::destroy(Id& id) {
   for (const auto event : id.unread) {
@@ -107,14 +100,17 @@ void Manager::set_timer() {
   timers_.insert(next);
 }
 
-// A rule that a step set off acts before the next step, and does not race the service thread.
+// A rule acts before the next step, and is counted before the program can see what it did.
+// Orders from before our time are spent by the first turn, when no id has a device.
 void Manager::obey_new_orders() {
-  for (const RuleRecord& record : rule_records(process_->fabric())) {
+  for (RuleRecord& record : rule_records(process_->fabric())) {
     const uint32_t orders = record.orders;
     if (orders == 0 || std::exchange(orders_done_[record.id], orders) == orders) continue;
     const Rule rule = record.rule;
-    const bool is_ours = rule.action == Action::cm_event || rule.action == Action::disconnect;
-    if (is_ours && rule.on != Point::time) obey(rule, record.ordered_device);
+    if (rule.action != Action::cm_event && rule.action != Action::disconnect) continue;
+    if (obey(rule, record.ordered_device) && rule.on == Point::time) {
+      count_firing(process_->fabric(), record, {process_->record().order}, ++record.matched);
+    }
   }
 }
 

@@ -63,7 +63,6 @@ class Manager {
   std::bitset<kMaxDevices> failed_devices_;
   std::map<uint32_t, uint32_t> orders_done_;  // by rule id
   std::shared_ptr<Process::Hook> hook_;
-  std::shared_ptr<Process::CmOrder> orders_;
 };
 
 }  // namespace sv::sim::cm
