@@ -5,6 +5,12 @@
 namespace sv::test {
 namespace {
 
+// ofi_rxm looks at its CQ, then at its connections, and destroys the QP of one that has ended. If
+// the peer's last message and its disconnect both come in between, it waits for ever. On a busy
+// machine they often do.
+const Words kLateDisconnect{"--trace", R"({"version": 1, "faults": [
+  {"on": "cm", "match": {"message": "dreq"}, "do": "delay", "for": "10s", "optional": true}]})"};
+
 // The verbs provider passes over the loopback interface.
 TEST_CASE("fi_pingpong" * doctest::test_suite("libfabric")) {
   for (const std::string endpoint : {"msg", "rdm"}) {
@@ -13,6 +19,7 @@ TEST_CASE("fi_pingpong" * doctest::test_suite("libfabric")) {
           "fi_pingpong -p verbs -c -I 20 -e " + endpoint + " -S " + std::to_string(size);
       check_job({.server = command + " -B {port}",
                  .client = command + " -P {port} " + kNamespaceAddress,
+                 .options = endpoint == "rdm" ? kLateDisconnect : Words{},
                  .isolated = true},
                 2 * 20 * size);
     }

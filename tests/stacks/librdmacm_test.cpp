@@ -1,5 +1,6 @@
 // The programs that come with librdmacm.
 #include <doctest/doctest.h>
+#include <poll.h>
 
 #include "stack.h"
 #include "support/files.h"
@@ -9,7 +10,10 @@ namespace {
 
 Job rping(const std::string& host, const Words& options) {
   const std::string common = " -V -C 100 -S 16384 -p {port} -a " + host;
-  return {"rping -s" + common, "rping -c" + common, options};
+  return {.server = "rping -s" + common,
+          .client = "rping -c" + common,
+          .options = options,
+          .true_findings = {"send-buffer-changed"}};
 }
 
 constexpr uint64_t kRpingBytes = 2 * 100 * 16384;
@@ -37,7 +41,7 @@ TEST_CASE("rping reports a partition") {
     {"on": "wr", "match": {"process": 2}, "nth": 20, "do": "partition"}]})"});
   const Outcome outcome = run_job(job);
   INFO(static_cast<const Result&>(outcome));
-  CHECK_FALSE(outcome.timed_out);
+  CHECK(outcome.status != kTimedOut);
   CHECK(outcome.printed("cq completion failed status 12"));
 }
 
@@ -51,7 +55,11 @@ TEST_CASE("ucmatose") {
 TEST_CASE("udaddy") {
   for (const std::string profile : {"default", "roce"}) {
     const std::string command = "udaddy -c 2 -C 20 -S 1000";
-    check_job({command, command + " -s 127.0.0.1", {"--profile", profile}}, 2 * 2 * 20 * 1000);
+    check_job({.server = command,
+               .client = command + " -s 127.0.0.1",
+               .options = {"--profile", profile},
+               .true_findings = {"send-queue-unsignaled"}},
+              2 * 2 * 20 * 1000);
   }
 }
 
@@ -60,10 +68,20 @@ TEST_CASE("rdma_server and rdma_client") {
 }
 
 TEST_CASE("rstream") {
-  for (const std::string mode : {"blocking", "async"}) {
+  for (const std::string mode : {"blocking", "nonblocking"}) {
     const std::string command = "rstream -T verify -I 2 -C 10 -S 65536 -p {port} -T " + mode;
     check_job({command, command + " -s 127.0.0.1"}, 2 * 2 * 10 * 65536);
   }
+}
+
+// Its client exits with POLLHUP if the server's shutdown comes before it has read the last bytes.
+TEST_CASE("rstream with rpoll") {
+  const std::string command = "rstream -T verify -I 2 -C 10 -S 65536 -p {port} -T async";
+  const Outcome outcome = run_job({command, command + " -s 127.0.0.1"});
+  INFO(static_cast<const Result&>(outcome));
+  CHECK((outcome.status == 0 || outcome.status == POLLHUP));
+  CHECK(outcome.printed("[server] custom"));
+  CHECK(outcome.bytes_received() >= 2 * 2 * 10 * 65536);
 }
 
 TEST_CASE("rcopy") {
@@ -84,8 +102,11 @@ TEST_SUITE_END();
 TEST_CASE("mckey" * doctest::test_suite("multicast")) {
   for (const std::string profile : {"default", "roce"}) {
     const std::string command = "mckey -m 239.1.2.3 -b 127.0.0.1 -C 20 -S 1000";
-    const Outcome outcome = check_job(
-        {command, command + " -s -o", {"--wait-for", "nothing", "--profile", profile}}, 20 * 1000);
+    const Outcome outcome = check_job({.server = command,
+                                       .client = command + " -s -o",
+                                       .options = {"--wait-for", "nothing", "--profile", profile},
+                                       .true_findings = {"send-queue-unsignaled"}},
+                                      20 * 1000);
     CHECK(outcome.counter("multicast_rcv_packets") >= 20);
   }
 }

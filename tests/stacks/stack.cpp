@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -51,20 +52,28 @@ uint64_t Outcome::counter(const std::string& name) const {
 
 Outcome run_job(const Job& job) {
   Words options = job.options;
+  options.insert(options.end(), {"--timeout", "60"});
   if (!job.server.empty()) options.insert(options.end(), {"--server", job.server});
   const Words command = on_device({"sh", "-c", job.client + kShowCounters}, options);
   if (job.isolated) require_namespaces();
-  return {run(job.isolated ? isolated(command) : command, {.timeout = std::chrono::seconds(240),
+  return {run(job.isolated ? isolated(command) : command, {.timeout = std::chrono::seconds(90),
                                                            .environment = job.environment,
                                                            .unprivileged = !job.isolated})};
 }
 
 Outcome check_job(const Job& job, uint64_t least_bytes) {
-  Outcome outcome = run_job(job);
-  INFO(static_cast<const Result&>(outcome));
-  CHECK(outcome.status == 0);
-  CHECK(outcome.bytes_received() >= least_bytes);
-  return outcome;
+  Job checked = job;
+  checked.options.emplace_back("--check");
+  for (const std::string& id : job.true_findings) {
+    checked.options.insert(checked.options.end(), {"--suppress", id});
+  }
+  const std::array outcomes{run_job(job), run_job(checked)};
+  for (const Outcome& outcome : outcomes) {
+    INFO(static_cast<const Result&>(outcome));
+    CHECK(outcome.status == 0);
+    CHECK(outcome.bytes_received() >= least_bytes);
+  }
+  return outcomes[0];
 }
 
 }  // namespace sv::test

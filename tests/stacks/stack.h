@@ -16,9 +16,11 @@ struct Job {
   // In a network namespace of its own, which has kNamespaceAddress on a veth pair. Where none can
   // be made, the test program says so and exits with status 77.
   bool isolated = false;
+  Words true_findings;  // ids; docs/stacks.md has the evidence for each
 };
 
 inline constexpr const char* kNamespaceAddress = "198.51.100.1";
+inline constexpr int kTimedOut = 124;
 
 struct Outcome : Result {
   // As it stood in sysfs when the client ended. Throws if it was not read.
@@ -28,7 +30,8 @@ struct Outcome : Result {
 
 Outcome run_job(const Job& job);
 
-// The job must pass, with at least this much payload received by the device.
+// The job must pass, with at least this much payload received by the device. It then runs again
+// under --check, which must find nothing but its true_findings.
 Outcome check_job(const Job& job, uint64_t least_bytes);
 
 }  // namespace sv::test

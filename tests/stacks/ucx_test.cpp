@@ -16,7 +16,7 @@ Job perftest(const std::string& transport, const std::string& test, uint64_t siz
   return {command,
           command + " 127.0.0.1",
           options,
-          {"UCX_TLS=" + transport, "UCX_NET_DEVICES=shadow0:1"}};
+          {"UCX_TLS=" + transport + ",ud_verbs:aux", "UCX_NET_DEVICES=shadow0:1"}};
 }
 
 TEST_SUITE_BEGIN("ucx");
@@ -38,11 +38,17 @@ TEST_CASE("ucx_perftest") {
     CHECK((put.counter("rx_write_requests") >= kIterations) == is_one_sided);
     CHECK((get.counter("rx_read_requests") >= kIterations) == is_one_sided);
     for (const std::string atomic : {"ucp_fadd", "ucp_cswap"}) {
-      Job job = perftest(transport, atomic, 8);
-      if (is_one_sided) job.environment.emplace_back("UCX_ATOMIC_MODE=device");
-      const Outcome outcome = check_job(job, is_one_sided ? 0 : kIterations * 8);
-      CHECK((outcome.counter("rx_atomic_requests") >= kIterations) == is_one_sided);
+      check_job(perftest(transport, atomic, 8), kIterations * 8);
     }
+  }
+}
+
+// UCP wants more atomic operations than verbs have, so above it sends messages in their place.
+TEST_CASE("ucx_perftest uses the device's atomics through UCT") {
+  for (const std::string atomic : {"fadd", "cswap"}) {
+    const Outcome outcome =
+        check_job(perftest("rc_verbs", atomic + " -x rc_verbs -d shadow0:1", 8), 0);
+    CHECK(outcome.counter("rx_atomic_requests") >= kIterations);
   }
 }
 
@@ -65,7 +71,7 @@ TEST_CASE("UCX reports a partition") {
     "time_scale": 0.01, "faults": [
     {"on": "wr", "match": {"qp_type": "RC"}, "nth": 50, "per": "run", "do": "partition"}]})"}));
   INFO(static_cast<const Result&>(outcome));
-  CHECK_FALSE(outcome.timed_out);
+  CHECK(outcome.status != kTimedOut);
   CHECK(outcome.status != 0);
   CHECK(outcome.printed("retry counter exceeded"));
 }
@@ -78,7 +84,7 @@ TEST_CASE("Open MPI over UCX" * doctest::test_suite("mpi")) {
       {.client = "mpirun --allow-run-as-root --oversubscribe -np 4 --mca pml ucx --mca btl self "
                  "--mca pml_ucx_tls any --mca pml_ucx_devices any --mca mpi_yield_when_idle 1 " +
                  build_path("tests/stacks/mpi_collectives"),
-       .environment = {"UCX_TLS=rc_verbs,self", "UCX_NET_DEVICES=shadow0:1"}},
+       .environment = {"UCX_TLS=rc_verbs,ud_verbs:aux,self", "UCX_NET_DEVICES=shadow0:1"}},
       12 << 20);
   for (const std::string rank : {"0", "1", "2", "3"}) {
     CHECK(outcome.printed("rank " + rank + " of 4: 0 wrong"));
