@@ -20,8 +20,6 @@ endfunction()
 add_conformance_run(default SELECT --test-suite-exclude=slow)
 add_conformance_run(roce OPTIONS --profile roce SELECT --test-suite-exclude=slow)
 add_conformance_run(limits SELECT --test-suite=slow LABEL slow)
-add_conformance_run(lazy OPTIONS --schedule lazy SELECT --test-suite-exclude=slow,eager LABEL slow)
-add_conformance_run(random OPTIONS --schedule random SELECT --test-suite-exclude=slow,eager
-                    LABEL slow)
-add_conformance_run(strict OPTIONS --profile strict SELECT --test-suite-exclude=slow,eager
-                    LABEL slow)
+add_conformance_run(lazy OPTIONS --schedule lazy SELECT --test-suite-exclude=slow LABEL slow)
+add_conformance_run(random OPTIONS --schedule random SELECT --test-suite-exclude=slow LABEL slow)
+add_conformance_run(strict OPTIONS --profile strict SELECT --test-suite-exclude=slow LABEL slow)

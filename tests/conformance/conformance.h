@@ -12,8 +12,6 @@ namespace sv::conformance {
 
 using namespace fixture;
 
-// Marks a test that needs the device to act at the doorbell, which an adapter need not do.
-inline doctest::test_suite eager() { return {"eager"}; }
 // Marks a test that takes seconds or much memory.
 inline doctest::test_suite slow() { return {"slow"}; }
 
