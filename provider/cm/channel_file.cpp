@@ -12,6 +12,7 @@
 #include "sim/faults/fault_point.h"
 #include "sim/log/notes.h"
 #include "sim/os/error.h"
+#include "sim/os/mappings.h"
 #include "sim/os/system.h"
 
 namespace sv::provider {
@@ -32,18 +33,9 @@ void explain(sim::Process& process, std::optional<Verb> verb, const sim::Error& 
                    os::describe(error.number()), ": ", error.what()));
 }
 
-// The system call finds a bad address, where it is allowed. Memory checkers see only the memcpy.
-void copy_checked(void* to, const void* from, size_t size) {
-  if (size == 0) return;
-  const iovec local{to, size};
-  const iovec remote{const_cast<void*>(from), size};
-  const long copied =
-      os::call(SYS_process_vm_readv, os::call(SYS_gettid), &local, 1, &remote, 1, 0);
-  if (to == nullptr || from == nullptr || copied == -EFAULT ||
-      (copied >= 0 && static_cast<size_t>(copied) != size)) {
-    refuse(EFAULT, "a pointer leads to no memory");
-  }
-  std::memcpy(to, from, size);
+std::byte* in_program(uint64_t address, size_t size, bool writing) {
+  if (!os::is_accessible(address, size, writing)) refuse(EFAULT, "a pointer leads to no memory");
+  return reinterpret_cast<std::byte*>(address);
 }
 
 class ChannelFile final : public DeviceFile {
@@ -87,10 +79,10 @@ class ChannelFile final : public DeviceFile {
   class Program final : public cm::Caller {
    public:
     void read(uint64_t address, std::span<std::byte> bytes) override {
-      copy_checked(bytes.data(), reinterpret_cast<const void*>(address), bytes.size());
+      std::copy_n(in_program(address, bytes.size(), false), bytes.size(), bytes.begin());
     }
     void write(uint64_t address, std::span<const std::byte> bytes) override {
-      copy_checked(reinterpret_cast<void*>(address), bytes.data(), bytes.size());
+      std::ranges::copy(bytes, in_program(address, bytes.size(), true));
     }
     sim::cm::Channel& channel_of(int descriptor) override {
       other = std::dynamic_pointer_cast<ChannelFile>(find_file(descriptor));

@@ -3,6 +3,7 @@
 #include <rdma/rdma_user_cm.h>
 #include <sys/socket.h>
 
+#include "provider/cm/bytes.h"
 #include "provider/cm/socket_address.h"
 #include "sim/os/error.h"
 

@@ -2,8 +2,9 @@
 
 #include <rdma/rdma_user_cm.h>
 
+#include "provider/cm/bytes.h"
+#include "provider/cm/path_record.h"
 #include "provider/cm/responses.h"
-#include "provider/cm/socket_address.h"
 #include "sim/os/error.h"
 
 namespace sv::provider::cm {

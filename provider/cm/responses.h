@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "provider/cm/commands.h"
-#include "sim/cm/connections.h"
+#include "sim/cm/qp_attributes.h"
 
 namespace sv::provider::cm {
 
@@ -14,8 +14,5 @@ Response encode_number(uint32_t number);
 Response encode_event(const sim::cm::IdEvent& event);
 Response encode_qp_attributes(const sim::cm::QpAttributes& attributes);
 Response encode_query(const sim::Fabric& fabric, const sim::cm::Id& id, Query::Topic topic);
-
-// The value of RDMA_OPTION_IB_PATH. Throws EINVAL.
-sim::cm::Route decode_path(std::span<const std::byte> bytes);
 
 }  // namespace sv::provider::cm

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <netinet/in.h>
 
+#include "provider/cm/bytes.h"
 #include "sim/fabric/addresses.h"
 #include "sim/os/error.h"
 
@@ -11,8 +12,8 @@ namespace {
 
 using sim::cm::Endpoint;
 using sim::cm::Family;
+using sim::cm::kIpv4Offset;
 
-constexpr size_t kIpv4Offset = 12;
 constexpr uint64_t kPortBits = 16;
 
 // sockaddr_ib, which only librdmacm's headers declare. All is big-endian but the family.

@@ -19,22 +19,4 @@ uint16_t write_address(const sim::cm::Endpoint& endpoint, std::span<std::byte> b
 
 uint64_t service_id_of(const sim::cm::Endpoint& endpoint);
 
-template <class T>
-std::span<const std::byte> bytes_of(const T& value) {
-  return std::as_bytes(std::span(&value, 1));
-}
-
-template <class T>
-std::span<std::byte> room_of(T& value) {
-  return std::as_writable_bytes(std::span(&value, 1));
-}
-
-// What is missing from the end reads as zero.
-template <class T>
-T from_bytes(std::span<const std::byte> bytes) {
-  T value{};
-  std::ranges::copy(bytes.first(std::min(bytes.size(), sizeof value)), room_of(value).begin());
-  return value;
-}
-
 }  // namespace sv::provider::cm

@@ -1,6 +1,7 @@
 #include "sim/cm/connections.h"
 
 #include "sim/cm/faults.h"
+#include "sim/cm/qp_attributes.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 

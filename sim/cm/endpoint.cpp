@@ -13,7 +13,6 @@
 namespace sv::sim::cm {
 namespace {
 
-constexpr size_t kIpv4Offset = 12;
 constexpr uint8_t kRoutedHopLimit = 64;
 
 bool is_ethernet(const Fabric& fabric, PortId port) {

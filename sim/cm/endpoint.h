@@ -14,6 +14,9 @@ enum class Family : uint8_t { none, ipv4, ipv6, ib };
 // The values are those of RDMA_PS_*, which are also bits 16 to 31 of a service ID.
 enum class PortSpace : uint16_t { none = 0, ipoib = 0x2, tcp = 0x106, udp = 0x111, ib = 0x13f };
 
+// Where an IPv4 address lies in its IPv6 form.
+inline constexpr size_t kIpv4Offset = 12;
+
 struct Endpoint {
   Family family = Family::none;
   PortSpace space = PortSpace::none;  // only a service ID names one

@@ -29,6 +29,15 @@ enum class EventType : uint32_t {
   timewait_exit,
 };
 
+inline std::string_view name_of(EventType type) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"ADDR_RESOLVED", "ADDR_ERROR", "ROUTE_RESOLVED", "ROUTE_ERROR", "CONNECT_REQUEST",
+       "CONNECT_RESPONSE", "CONNECT_ERROR", "UNREACHABLE", "REJECTED", "ESTABLISHED",
+       "DISCONNECTED", "DEVICE_REMOVAL", "MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE",
+       "TIMEWAIT_EXIT"});
+  return name_in(kNames, type);
+}
+
 // The status of a REJECTED event.
 enum RejectReason : uint16_t {
   kRejectTimeout = 4,

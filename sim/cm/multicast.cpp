@@ -2,8 +2,8 @@
 
 #include <endian.h>
 
-#include "sim/cm/connections.h"
 #include "sim/cm/faults.h"
+#include "sim/cm/qp_attributes.h"
 #include "sim/fabric/addresses.h"
 #include "sim/faults/rulebook.h"
 #include "sim/os/error.h"

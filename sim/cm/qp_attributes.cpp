@@ -1,4 +1,5 @@
-#include "sim/cm/connections.h"
+#include "sim/cm/qp_attributes.h"
+
 #include "sim/os/error.h"
 
 namespace sv::sim::cm {

@@ -11,15 +11,6 @@ constexpr uint32_t kMaxIds = 1U << 20;
 
 }  // namespace
 
-std::string_view name_of(EventType type) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"ADDR_RESOLVED", "ADDR_ERROR", "ROUTE_RESOLVED", "ROUTE_ERROR", "CONNECT_REQUEST",
-       "CONNECT_RESPONSE", "CONNECT_ERROR", "UNREACHABLE", "REJECTED", "ESTABLISHED",
-       "DISCONNECTED", "DEVICE_REMOVAL", "MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE",
-       "TIMEWAIT_EXIT"});
-  return name_in(kNames, type);
-}
-
 Identity Registry::identity_of(const Id& id) const {
   if (id.has_connection()) return id.self.identity;
   return sim::identity_of(fabric_, self_, id.route.local.port);

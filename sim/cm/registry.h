@@ -44,6 +44,4 @@ class Registry {
   std::set<std::pair<Time, uint32_t>> deadlines_;
 };
 
-std::string_view name_of(EventType type);
-
 }  // namespace sv::sim::cm

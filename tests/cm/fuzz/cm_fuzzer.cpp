@@ -9,8 +9,8 @@
 
 #include <filesystem>
 
+#include "provider/cm/bytes.h"
 #include "provider/cm/executor.h"
-#include "provider/cm/socket_address.h"
 #include "sim/os/error.h"
 
 namespace sv::provider::cm {

@@ -172,7 +172,7 @@ TEST_CASE("a request outwaits a stopped server") {
   });
 }
 
-TEST_CASE("U7: a host that dies says nothing, and the next send finds out") {
+TEST_CASE("a host that dies says nothing, and the next send finds out") {
   under({on_query(R"("do": "partition")"), R"("time_scale": 0.02)"}, [] {
     Child child(serve_one);
     const Client client(Address::of_device(child.hear()));
@@ -203,7 +203,7 @@ TEST_CASE("U7: a host that dies says nothing, and the next send finds out") {
   });
 }
 
-TEST_CASE("U13: a device's removal reaches every id on it, listeners too") {
+TEST_CASE("a device's removal reaches every id on it, listeners too") {
   const auto remove = [](bool is_fatal) {
     Connection connection;
     connection.establish();
