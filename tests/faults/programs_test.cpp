@@ -24,7 +24,6 @@ const Program kPingpong = with_localhost("ibv_rc_pingpong -c -e -p {port}");
 const Program kWrites = with_localhost("ib_write_bw -F -n 500 -s 64 -p {port}");
 const Program kRping{"rping -s -V -C 200 -a 127.0.0.1 -p {port}",
                      "rping -c -V -C 200 -a 127.0.0.1 -p {port}"};
-const Program kEndlessRping{"rping -s -a 127.0.0.1 -p {port}", "rping -c -a 127.0.0.1 -p {port}"};
 
 constexpr const char* kRetryExceeded = "Failed status transport retry counter exceeded (12)";
 constexpr const char* kFlushed = "Failed status Work Request Flushed Error";
@@ -86,6 +85,28 @@ TEST_CASE("one seed gives one list of decisions in 100 runs" * doctest::test_sui
   check_one_list(100);
 }
 
+// A side that only waits for its failed peer may wait for ever, so the end is not waited for.
+void check_shows(const Words& command, const char* text) {
+  Process process(command);
+  const bool shown = process.wait_for_output(text);
+  process.signal(SIGTERM);
+  const Result result = process.wait();
+  INFO(result);
+  CHECK(shown);
+}
+
+// Armed once the connection is up, since a loaded machine may take more than its second for that.
+TEST_CASE("forced-disconnect ends a running connection" * doctest::test_suite("slow")) {
+  const std::string script = R"(
+    rping -c -a 127.0.0.1 -p "$1" &
+    "$0" inject --wait busy '{"name": "busy", "on": "wr", "nth": 5, "do": "delay", "for": "1us"}'
+    "$0" inject forced-disconnect
+    wait $!)";
+  check_shows(on_device({"sh", "-c", script, shadowverbs_path(), "{port}"},
+                        {"--server", "rping -s -a 127.0.0.1 -p {port}"}),
+              "client DISCONNECT EVENT");
+}
+
 struct Effect {
   const char* trace;
   const Program& program;
@@ -104,7 +125,6 @@ TEST_CASE("each shipped fault trace has its effect" * doctest::test_suite("slow"
       {"cq-overrun", kPingpong, "poll CQ failed"},
       {"device-fatal", kPingpong, kFlushed},
       {"device-removal", kRping, "cma detected device removal"},
-      {"forced-disconnect", kEndlessRping, "DISCONNECT EVENT"},
       {"host-down", kPingpong, kRetryExceeded},
       {"late-receives", kPingpong, nullptr},
       {"late-send-completions", kPingpong, nullptr},
@@ -135,6 +155,7 @@ TEST_CASE("each shipped fault trace has its effect" * doctest::test_suite("slow"
   for (const auto& entry : std::filesystem::directory_iterator(source_path("traces"))) {
     if (entry.path().extension() == ".json") untried.insert(entry.path().stem());
   }
+  untried.erase("forced-disconnect");
   for (const Effect& effect : effects) {
     untried.erase(effect.trace);
     CAPTURE(std::string(effect.trace));
@@ -144,13 +165,7 @@ TEST_CASE("each shipped fault trace has its effect" * doctest::test_suite("slow"
       CHECK(result.status == 0);
       continue;
     }
-    // A side that only waits for its failed peer may wait for ever, so the end is not waited for.
-    Process process(command_for(effect.program, {"--trace", effect.trace}));
-    const bool shown = process.wait_for_output(effect.shown);
-    process.signal(SIGTERM);
-    const Result result = process.wait();
-    INFO(result);
-    CHECK(shown);
+    check_shows(command_for(effect.program, {"--trace", effect.trace}), effect.shown);
   }
   CHECK(untried.empty());
 }

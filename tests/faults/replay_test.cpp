@@ -67,7 +67,12 @@ TEST_CASE("a rule that never fires fails its scenario, which says how to repeat 
 }
 
 TEST_CASE("a bad file stops all before any is played") {
-  const Result result = run(shadowverbs({"replay", "send-receive", "packet-loss"}));
+  const TempFolder folder;
+  const std::string junit = folder.write("out.xml", "an earlier result");
+  const Result result =
+      run(shadowverbs({"replay", "--junit", junit, "send-receive", "packet-loss"}));
+  CHECK(read_file(junit).empty());
+  CHECK(run(shadowverbs({"replay", folder.path()})).printed("no .json file in this folder"));
   CHECK(result.status == 125);
   CHECK(result.out.empty());
   CHECK(result.printed("it has no \"steps\""));

@@ -27,6 +27,18 @@ TEST_CASE("validate --print shows how standard input is understood") {
   CHECK(result.out == "{\"version\": 1, \"seed\": 16}\n");
 }
 
+TEST_CASE("a profile is validated as one, and not taken for a trace") {
+  const TempFolder folder;
+  const std::string good = folder.write("good.json", R"({"version": 1, "mtu": 1024})");
+  const std::string bad = folder.write("bad.json", R"({"version": 1, "mut": 1024})");
+  const Result result = run(shadowverbs({"validate", "--profile", good, bad}));
+  INFO(result);
+  CHECK(result.status == 125);
+  CHECK(result.out == good + ": valid\n");
+  CHECK(result.printed(R"(did you mean "mtu"?)"));
+  CHECK(run(shadowverbs({"validate", "roce"})).printed("give it to --profile"));
+}
+
 TEST_CASE("a file wins over a shipped trace of its name") {
   const TempFolder folder;
   folder.write("partition", R"({"version": 1})");

@@ -130,6 +130,8 @@ TEST_CASE("the rest of a rule's keys") {
         sim::Match{
             .party = {.process_order = 2}, .signaled = false, .wr_id = 16, .min_length = 4096});
 
+  CHECK_FALSE(rule(R"({"on": "cm", "do": "duplicate"})")
+                  .match.cm_messages.test(static_cast<size_t>(sim::CmMessage::addr)));
   CHECK(rule(R"({"on": "cm", "do": "disconnect"})").match.cm_messages ==
         1U << static_cast<int>(sim::CmMessage::rtu));
   CHECK(rule(R"({"on": "cqe", "do": "hold", "polls": 3})").until == sim::HoldUntil::polls);

@@ -32,6 +32,10 @@ std::vector<Document> gather(const Request& request) {
   }
   for (const std::string& name : request.files) {
     const std::vector<ShippedFile> inside = traces_in(name);
+    std::error_code is_no_path;
+    if (inside.empty() && std::filesystem::is_directory(name, is_no_path)) {
+      throw Error(name + ": there is no .json file in this folder");
+    }
     if (inside.empty()) documents.push_back(find_trace(name));
     for (const ShippedFile& file : inside) documents.push_back(find_trace(file.path));
   }
@@ -53,11 +57,11 @@ void print(const Outcome& outcome) {
 int replay_all(const Request& request) {
   if (!request.files.empty() && play_if_launched(request.files.front(), request.play)) return 0;
 
-  const std::vector<Document> documents = gather(request);
   // Opened now, so that a bad path is found before the run, and an old result does not outlive it.
   std::ofstream junit;
   if (request.junit) junit.open(*request.junit);
   if (!junit) throw system_error("cannot write " + request.junit.value_or(""));
+  const std::vector<Document> documents = gather(request);
 
   Signals signals;
   std::vector<Outcome> outcomes;

@@ -1,15 +1,12 @@
 #include "tools/replay/launch.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "sim/log/notes.h"
 #include "sim/os/text.h"
 #include "tools/cli/installation.h"
 #include "tools/cli/quote.h"
-#include "tools/replay/player/player.h"
+#include "tools/replay/exchange.h"
 #include "tools/run/fabrics/membership.h"
 #include "tools/run/process/supervisor.h"
 #include "tools/run/run.h"
@@ -19,24 +16,7 @@ namespace {
 
 using sim::concat;
 
-// The descriptor of a file that holds the scenario, and afterwards the verdict and its message.
-// The scenario's own path may be a pipe, which can be read only once.
-constexpr const char* kExchangeVariable = "SHADOWVERBS_REPLAY_EXCHANGE";
-constexpr char kVerdictMark = '\0';
 constexpr size_t kMostNotes = 5;
-
-void put(int exchange, const std::string& text) {
-  if (ftruncate(exchange, 0) != 0 ||
-      pwrite(exchange, text.data(), text.size(), 0) != static_cast<ssize_t>(text.size())) {
-    throw system_error("cannot pass the scenario on");
-  }
-}
-
-std::string get(int exchange) {
-  std::string text(std::max<off_t>(lseek(exchange, 0, SEEK_END), 0), '\0');
-  text.resize(std::max<ssize_t>(pread(exchange, text.data(), text.size(), 0), 0));
-  return text;
-}
 
 std::vector<std::string> flags_of(const PlayOptions& options) {
   std::vector<std::string> words = repeat_flags(options.fabric);
@@ -87,10 +67,8 @@ std::string explanations(const sim::Fabric& fabric) {
 
 Outcome supervise(const Document& document, const PlayOptions& options, Signals& signals,
                   std::vector<Setting> environment) {
-  const sim::os::Descriptor exchange(memfd_create("scenario", 0));
-  if (!exchange) throw system_error("cannot make a file in memory");
-  put(exchange.get(), document.text);
-  environment.push_back({kExchangeVariable, concat(exchange.get())});
+  const Exchange exchange = Exchange::offer(document.text);
+  environment.push_back(exchange.setting());
 
   const sim::Duration timeout = parse_timeout(options.timeout);
   Supervisor supervisor(signals, {std::move(environment), timeout, [] {}, [] {}});
@@ -104,26 +82,12 @@ Outcome supervise(const Document& document, const PlayOptions& options, Signals&
   if (supervisor.timed_out()) {
     return {document.source, Verdict::failed, "no end within " + write_duration(timeout)};
   }
-  const std::string answer = get(exchange.get());
-  if (child.status != 0 || answer.size() < 2 || answer[0] != kVerdictMark) {
+  const std::optional<Outcome> answer = exchange.answer();
+  if (child.status != 0 || !answer) {
     return {document.source, Verdict::error,
             concat("its process ended with status ", child.status.value_or(0))};
   }
-  return {document.source, static_cast<Verdict>(answer[1]), answer.substr(2)};
-}
-
-Outcome play_here(const Document& document, const PlayOptions& options) {
-  try {
-    const auto world = options.device ? real_world(*options.device) : simulated_world();
-    const auto difference =
-        play_scenario(read_scenario(document, options).steps, *world, options.gid_index);
-    if (!difference) return {};
-    return {.verdict = Verdict::failed,
-            .message = concat(difference->place, ": ", difference->subject, "\n  expected: ",
-                              difference->expected, "\n  actual:   ", difference->actual)};
-  } catch (const std::exception& failure) {
-    return {.verdict = Verdict::error, .message = failure.what()};
-  }
+  return {document.source, answer->verdict, answer->message};
 }
 
 }  // namespace
@@ -159,15 +123,6 @@ Outcome launch(const Document& document, const PlayOptions& options, Signals& si
     outcome.message += "\n  to repeat: " + shell_join(command_of("shadowverbs", scenario, options));
   }
   return outcome;
-}
-
-bool play_if_launched(const std::string& source, const PlayOptions& options) {
-  const char* descriptor = std::getenv(kExchangeVariable);
-  if (descriptor == nullptr) return false;
-  const int exchange = std::atoi(descriptor);
-  const Outcome outcome = play_here({source, get(exchange)}, options);
-  put(exchange, std::string{kVerdictMark, static_cast<char>(outcome.verdict)} + outcome.message);
-  return true;
 }
 
 }  // namespace sv::tools::replay

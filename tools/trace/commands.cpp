@@ -15,19 +15,30 @@ std::string counted(size_t count, const std::string& noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
-int validate(const std::vector<std::string>& files, bool print) {
+struct Validation {
+  std::vector<std::string> files;
+  bool print = false;
+  bool profiles = false;
+};
+
+std::string judge(const std::string& file, const Validation& validation) {
+  if (validation.profiles) {
+    load_profile(file);
+    return file + ": valid\n";
+  }
+  const Document document = find_trace(file);
+  const Trace trace = parse_trace(document.text, document.source);
+  if (validation.print) return write_trace(trace);
+  return trace.source + ": valid: " + counted(trace.config.device_count, "device") + ", " +
+         counted(trace.rules.size(), "rule") + ", " + counted(trace.steps.size(), "step") + "\n";
+}
+
+int validate(const Validation& validation) {
+  if (validation.print && validation.profiles) throw Error("--print is for traces, not --profile");
   int status = 0;
-  for (const std::string& file : files) {
+  for (const std::string& file : validation.files) {
     try {
-      const Document document = find_trace(file);
-      const Trace trace = parse_trace(document.text, document.source);
-      if (print) {
-        std::cout << write_trace(trace);
-        continue;
-      }
-      std::cout << trace.source << ": valid: " << counted(trace.config.device_count, "device")
-                << ", " << counted(trace.rules.size(), "rule") << ", "
-                << counted(trace.steps.size(), "step") << '\n';
+      std::cout << judge(file, validation);
     } catch (const TraceError& error) {
       std::cerr << error.what() << '\n';
       status = error.status();
@@ -52,10 +63,7 @@ struct Listing {
 };
 
 Document find_any_shipped(const std::string& name) {
-  for (const ShippedFile& file : shipped(Shelf::profiles)) {
-    if (file.name == name) return find_profile(name);
-  }
-  return find_trace(name);
+  return is_shipped_profile(name) ? find_profile(name) : find_trace(name);
 }
 
 int list(const Listing& listing) {
@@ -78,11 +86,7 @@ int list(const Listing& listing) {
 }  // namespace
 
 Command validate_command() {
-  struct Settings {
-    std::vector<std::string> files;
-    bool print = false;
-  };
-  const auto settings = std::make_shared<Settings>();
+  const auto settings = std::make_shared<Validation>();
   return {
       .name = "validate",
       .summary = "Check traces without running them",
@@ -98,8 +102,11 @@ Command validate_command() {
                    .required = true},
                   {.names = "--print",
                    .help = "Print each as strict JSON, without what is at its default",
-                   .target = &settings->print}},
-      .run = [settings] { return validate(settings->files, settings->print); }};
+                   .target = &settings->print},
+                  {.names = "--profile",
+                   .help = "The files are device profiles",
+                   .target = &settings->profiles}},
+      .run = [settings] { return validate(*settings); }};
 }
 
 Command traces_command() {

@@ -58,7 +58,8 @@ Document find_shipped(const std::string& name, std::string_view noun,
     throw TraceError(name + ": no such file, and the shipped ones are missing from " +
                      (data_folder() / "traces").string());
   }
-  throw TraceError("no such file, and " + unknown("shipped " + std::string(noun), name, names));
+  throw TraceError("no such file, and " + unknown("shipped " + std::string(noun), name, names) +
+                   " (`shadowverbs traces` lists them)");
 }
 
 bool has_folder(const std::string& path) { return path.find('/') != std::string::npos; }
@@ -68,6 +69,11 @@ bool has_folder(const std::string& path) { return path.find('/') != std::string:
 std::vector<ShippedFile> shipped(Shelf shelf) {
   constexpr std::array<const char*, 3> kFolders{"traces", "traces/scenarios", "traces/profiles"};
   return traces_in(data_folder() / kFolders.at(static_cast<size_t>(shelf)));
+}
+
+bool is_shipped_profile(std::string_view name) {
+  return std::ranges::any_of(shipped(Shelf::profiles),
+                             [&](const ShippedFile& file) { return file.name == name; });
 }
 
 std::vector<ShippedFile> traces_in(const fs::path& folder) {
@@ -91,6 +97,9 @@ Document find_trace(const std::string& path_or_name) {
   }
   if (has_folder(path_or_name)) return {path_or_name, read_bounded(path_or_name)};
 
+  if (is_shipped_profile(path_or_name)) {
+    throw TraceError(path_or_name + " is a profile, not a trace: give it to --profile");
+  }
   std::vector<ShippedFile> files = shipped(Shelf::faults);
   for (ShippedFile& file : shipped(Shelf::scenarios)) files.push_back(std::move(file));
   return find_shipped(path_or_name, "trace", files);

@@ -19,6 +19,7 @@ struct ShippedFile {
 
 // Sorted by name.
 std::vector<ShippedFile> shipped(Shelf shelf);
+bool is_shipped_profile(std::string_view name);
 
 struct Document {
   std::string source;  // what messages call it

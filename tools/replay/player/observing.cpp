@@ -36,6 +36,7 @@ std::string owner_of(Objects& objects, const ibv_async_event& event) {
 
 std::string describe(const std::vector<step::AsyncEvent>& events) {
   std::vector<std::string> names;
+  names.reserve(events.size());
   for (const step::AsyncEvent& event : events) {
     names.push_back(
         concat(words::async_events().name(event.event), event.of.empty() ? "" : " of ", event.of));

@@ -92,7 +92,7 @@ SHADOWVERBS_VOCABULARY(directions, "direction",
 SHADOWVERBS_VOCABULARY(queues, "queue",
                        numbered(Names{"send", "recv"}, {word("receive", sim::Queue::recv)}))
 
-SHADOWVERBS_VOCABULARY(scopes, "scope", numbered(Names{"qp", "run"}, {word("process", 0)}))
+SHADOWVERBS_VOCABULARY(scopes, "scope", numbered(Names{"qp", "run"}))
 
 SHADOWVERBS_VOCABULARY(moments, "moment",
                        numbered(Names{"arm", "receive", "polls"},

@@ -118,10 +118,7 @@ void read_device(const Node& node, DeviceConfig& device, size_t index,
 
 Node write_device(DeviceConfig& device, size_t index) {
   // A profile from a file is written out setting by setting, so that the trace stands alone.
-  const auto profiles = shipped(Shelf::profiles);
-  const bool known = std::any_of(profiles.begin(), profiles.end(), [&](const ShippedFile& file) {
-    return file.name == device.profile.view();
-  });
+  const bool known = is_shipped_profile(device.profile.view());
   std::string usual = "default";
   std::string profile = known ? std::string(device.profile.view()) : usual;
   DeviceConfig defaults = load_profile(profile).device;

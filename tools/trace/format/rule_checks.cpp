@@ -264,6 +264,11 @@ class Checker {
     if (rule_.action == Action::reject && (messages & set(req, rep, sidr_req)) == 0) {
       reject("message", "only req, rep and sidr_req can be rejected");
     }
+    if (needs_a_message(rule_) && (messages & set(addr, route, join)) != 0) {
+      reject("message",
+             "addr, route and join send the peer nothing that could be duplicated, received or "
+             "followed by a disconnect");
+    }
   }
 
   void check_selector() const {
@@ -365,6 +370,12 @@ class Checker {
 }  // namespace
 
 bool key_applies(std::string_view key, const Rule& rule) { return objection(key, rule).empty(); }
+
+bool needs_a_message(const Rule& rule) {
+  return rule.on == Point::cm &&
+         (rule.action == Action::duplicate || rule.action == Action::disconnect ||
+          rule.match.direction == sim::Direction::in);
+}
 
 void check_rule(const Node& node, const Rule& rule, const sim::FabricConfig& config) {
   Checker(node, rule, config).run();

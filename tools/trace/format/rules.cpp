@@ -159,7 +159,11 @@ std::vector<sim::CmMessage> usual_messages(const Rule& rule) {
   using Message = sim::CmMessage;
   if (rule.action == Action::reject) return {Message::req, Message::sidr_req};
   if (rule.action == Action::disconnect) return {Message::rtu};
-  if (rule.action != Action::fail) return {};
+  if (rule.action != Action::fail) {
+    if (!needs_a_message(rule)) return {};
+    return {Message::req,  Message::rep,  Message::rtu,      Message::rej,
+            Message::dreq, Message::drep, Message::sidr_req, Message::sidr_rep};
+  }
   switch (rule.cm_event) {
     case RDMA_CM_EVENT_ADDR_ERROR:
       return {Message::addr};
@@ -181,7 +185,8 @@ void reject_misplaced(const Node& node, const Fields& strangers, const std::stri
                       const char* after) {
   for (const json::Member& member : node.members) {
     for (const Field& field : strangers) {
-      if (field.key == member.key) member.reject(before + json::in_quotes(member.key) + after);
+      if (json::folded(field.key) == json::folded(member.key))
+        member.reject(before + json::in_quotes(member.key) + after);
     }
   }
 }

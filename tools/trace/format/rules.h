@@ -14,4 +14,7 @@ void check_rule(const json::Node& node, const sim::Rule& rule, const sim::Fabric
 // Whether a key of a rule, or of its `match`, means anything at its point and for its action.
 bool key_applies(std::string_view key, const sim::Rule& rule);
 
+// Whether it is a `cm` rule that resolving or joining, which have no peer, cannot serve.
+bool needs_a_message(const sim::Rule& rule);
+
 }  // namespace sv::tools

@@ -97,8 +97,9 @@ class Tidier {
     }
     if (sees("```")) reject("this is a Markdown fence; take it out");
     size_t end = offset_;
-    const auto in_word = [](unsigned char byte) {
-      return std::isalnum(byte) != 0 || std::string_view("_.+-%").find(byte) != std::string::npos;
+    const auto in_word = [](char byte) {
+      return std::isalnum(static_cast<unsigned char>(byte)) != 0 ||
+             std::string_view("_.+-%").find(byte) != std::string::npos;
     };
     while (end < input_.size() && in_word(input_[end])) ++end;
     if (end == offset_) reject("this character has no place in JSON");
