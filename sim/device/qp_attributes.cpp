@@ -100,7 +100,7 @@ void clear_attributes(Fabric& fabric, QpContext& qp) {
   fold_traffic(fabric, qp);
   ResponderState& responder = qp.responder;
   responder.nak_sent = responder.established = responder.in_message = responder.overwhelmed = false;
-  responder.held = {};
+  responder.held = HeldReceive{};
   responder.results = {};
   qp.peer = {};
   qp.path = {};

@@ -61,17 +61,31 @@ bool ReceiveQueue::has_waiting_with(hw::Key key) const {
   return false;
 }
 
-void settle_held_receive(Fabric& fabric, HeldReceive& held, const ReceiveQueueContext& queue,
-                         const CqBinding& binding) {
-  if (held.stage != HeldReceive::Stage::completing) return;
+HeldReceive settle_held_receive(Fabric& fabric, std::atomic<HeldReceive>& word,
+                                ReceiveQueueContext& queue, const CqBinding& binding) {
+  using Stage = HeldReceive::Stage;
+  HeldReceive held = word;
+  if (uint32_t offset = held.slot; held.is_held() && !queue.shared && queue.taken == offset) {
+    queue.taken.compare_exchange_strong(offset, offset + 1);
+  }
+  if (held.stage != Stage::completing) return held;
   const CqRing ring(fabric, fabric.at(binding.cq).ring);
-  if (ring.phase(held.cqe_position) == CqRing::Phase::claimed) ring.abandon(held.cqe_position);
-  const auto phase = ring.phase(held.cqe_position);
+  const uint32_t position = held.position_near(ring.limit());
+  if (ring.phase(position) == CqRing::Phase::claimed) ring.abandon(position);
+  const auto phase = ring.phase(position);
   // Once the ring has gone round, the poller has been past it, and its count tells.
   const bool completed = phase
                              ? phase == CqRing::Phase::ready
                              : queue.shared || static_cast<int32_t>(queue.retired - held.slot) > 0;
-  held.stage = completed ? HeldReceive::Stage::none : HeldReceive::Stage::filling;
+  const HeldReceive settled = held.at(completed ? Stage::none : Stage::filling);
+  return word.compare_exchange_strong(held, settled) ? settled : held;
+}
+
+bool was_taken_in_vain(Process& process, HeldReceive held, ReceiveQueueContext& queue) {
+  const uint32_t taken = queue.taken;
+  if (held.stage != HeldReceive::Stage::taking || held.position_near(taken) == taken) return false;
+  process.quiesce();  // if another responder got it, that one has said so by now
+  return ReceiveView(process.fabric(), queue).wqe(held.slot).posted_as == 0;
 }
 
 }  // namespace sv::sim

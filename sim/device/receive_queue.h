@@ -48,18 +48,29 @@ class ReceiveView {
     return slot_at(taken) || queue_.taken != taken;
   }
 
-  std::optional<uint32_t> take() const {
+  // Takes the next receive. `hold(HeldReceive)` records a step, and is false if it may not be made.
+  template <class Hold>
+  bool take(Hold hold) const {
+    using Stage = HeldReceive::Stage;
     constexpr uint32_t kAhead = 4;
     uint32_t taken = queue_.taken.load(std::memory_order_relaxed);
+    if (!queue_.shared) {
+      if (!slot_at(taken) || !hold({Stage::filling, 0, taken})) return false;
+      __builtin_prefetch(&wqe(taken + kAhead));
+      queue_.taken.compare_exchange_strong(taken, taken + 1);
+      return true;
+    }
     for (int tries = 0; tries < 1024; ++tries) {
       const auto slot = slot_at(taken);
-      if (slot && queue_.taken.compare_exchange_strong(taken, taken + 1)) {
-        if (!queue_.shared) __builtin_prefetch(&wqe(taken + kAhead));
-        return slot;
-      }
       if (!slot && std::exchange(taken, queue_.taken) == queue_.taken) break;
+      if (!slot) continue;
+      if (!hold({Stage::taking, taken, *slot})) break;
+      if (!queue_.taken.compare_exchange_strong(taken, taken + 1)) continue;
+      if (!hold({Stage::filling, 0, *slot})) break;
+      wqe(*slot).posted_as.store(1, std::memory_order_release);
+      return true;
     }
-    return std::nullopt;
+    return false;
   }
 
  private:
@@ -84,6 +95,7 @@ class ReceiveQueue {
     wqe.sge_count = static_cast<uint32_t>(sges.size());
     for (size_t index = 0; index < sges.size(); ++index) wqe.sges()[index] = sges[index];
     if (shared_) {
+      wqe.posted_as.store(0, std::memory_order_relaxed);
       view_->order(posted_).store(uint64_t{posted_ + 1} << 32 | tag, std::memory_order_release);
     } else {
       wqe.posted_as.store(posted_ + 1, std::memory_order_release);
@@ -113,8 +125,11 @@ class ReceiveQueue {
   uint32_t posted_ = 0;
 };
 
-// After a responder was killed or stopped on the point of completing a receive: did it?
-void settle_held_receive(Fabric& fabric, HeldReceive& held, const ReceiveQueueContext& queue,
-                         const CqBinding& binding);
+// Finishes or undoes the step at which a responder was killed or stopped, and gives the result.
+HeldReceive settle_held_receive(Fabric& fabric, std::atomic<HeldReceive>& word,
+                                ReceiveQueueContext& queue, const CqBinding& binding);
+
+// For the owner of a shared queue: whether a responder that ended while `taking` had got it.
+bool was_taken_in_vain(Process& process, HeldReceive held, ReceiveQueueContext& queue);
 
 }  // namespace sv::sim

@@ -57,7 +57,8 @@ struct CqBinding {
 };
 
 struct ReceiveWqe {
-  std::atomic<uint32_t> posted_as;  // one more than its offset; the last field to be written
+  // One more than its offset; the last field to be written. In a shared queue, 0 until it is held.
+  std::atomic<uint32_t> posted_as;
   uint32_t sge_count;
 
   ibv_sge* sges() { return reinterpret_cast<ibv_sge*>(this + 1); }
@@ -87,13 +88,25 @@ struct ReceiveQueueContext {
   std::atomic<uint32_t> retired;
 };
 
-// A receive that a responder has taken and not yet completed.
-struct HeldReceive {
-  enum class Stage : uint8_t { none, filling, completing };
+// A receive that a responder has taken and not yet completed. One word, written before each step,
+// so that a successor can tell how far a responder came that was killed or stopped.
+struct alignas(8) HeldReceive {
+  enum class Stage : uint32_t { none, taking, filling, completing };
 
-  Stage stage;
-  uint32_t slot;          // its offset, or its slot in a shared queue
-  uint32_t cqe_position;  // while completing: tells a successor whether the CQE got out
+  HeldReceive() = default;
+  HeldReceive(Stage reached, uint32_t where, uint32_t which)
+      : stage(reached), position(where), slot(which) {}
+
+  Stage stage : 2;
+  uint32_t position : 30;  // of the receive while taking, and of its CQE while completing
+  uint32_t slot;           // its offset, or its slot in a shared queue
+
+  bool is_held() const { return stage >= Stage::filling; }
+  HeldReceive at(Stage next, uint32_t where = 0) const { return {next, where, slot}; }
+  // The whole position, from one that is not far from it.
+  uint32_t position_near(uint32_t other) const {
+    return other + (static_cast<int32_t>((uint32_t{position} - other) << 2) >> 2);
+  }
 };
 
 struct AtomicResult {
@@ -111,7 +124,7 @@ struct alignas(kCacheLine) ResponderState {
   bool in_message;
   bool overwhelmed;   // senders have waited for a receive in vain, and now drop at once
   uint32_t received;  // of the message under way
-  HeldReceive held;
+  std::atomic<HeldReceive> held;
   Traffic traffic;
   uint32_t next_result;
   std::array<AtomicResult, Limits{}.max_rd_atomic> results;

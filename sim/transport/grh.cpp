@@ -57,4 +57,13 @@ ibv_grh make_grh(const Fabric& fabric, const Request& request) {
   return grh;
 }
 
+uint8_t received_service_level(const Fabric& fabric, const Request& request, bool is_datagram) {
+  constexpr uint8_t kUdpOverIpv6 = 0x9;
+  constexpr uint8_t kUdpOverIpv4 = 0xa;
+  if (is_datagram && fabric.device(request.source_port.device).link_layer == LinkLayer::ethernet) {
+    return is_ipv4(request.path.gid) ? kUdpOverIpv4 : kUdpOverIpv6;
+  }
+  return request.path.service_level & 0xf;
+}
+
 }  // namespace sv::sim

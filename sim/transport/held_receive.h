@@ -1,8 +1,9 @@
-// Completing the receive that a responder holds, so that it happens once even if the responder is
+// Taking a receive and completing it, so that each happens once even if the responder is
 // killed or stopped at any instruction.
 #pragma once
 
 #include "sim/device/completions.h"
+#include "sim/device/receive_queue.h"
 #include "sim/process/visit.h"
 
 namespace sv::sim {
@@ -13,22 +14,66 @@ inline bool holds_lock(const Visit& visit, const ResponderState& state) {
          visit.visitor().id().value();
 }
 
-// `writer` has its place, and the payload is in it. `home` is the visit to the CQ's process. False
-// if nothing was completed, and the receive is still held.
-inline bool publish_held_receive(const Visit& visit, const Visit& home, ResponderState& state,
-                                 CqWriter& writer, const hw::Cqe& cqe, bool solicited) {
-  const auto is_revoked = [&] {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    return visit.is_revoked() || home.is_revoked();
-  };
-  if (!is_revoked()) state.held = {HeldReceive::Stage::completing, cqe.key, writer.position()};
-  const bool may_publish = !is_revoked();
-  if (!may_publish) writer.cancel();
-  const bool published = may_publish && writer.publish(cqe, solicited);
-  if (holds_lock(visit, state)) {
-    state.held.stage = published ? HeldReceive::Stage::none : HeldReceive::Stage::filling;
+// One responder's steps with the receive that its QP holds.
+class ReceiveHolder {
+ public:
+  using Stage = HeldReceive::Stage;
+
+  ReceiveHolder(const Visit& visit, QpContext& qp)
+      : visit_(visit),
+        state_(qp.responder),
+        has_rivals_(qp.type == IBV_QPT_UD),
+        held_(state_.held.load(std::memory_order_acquire)) {}
+
+  const HeldReceive& held() const { return held_; }
+
+  // Whether a receive is held, once the last responder's unfinished step has been settled.
+  bool settle(ReceiveQueueContext& queue, const CqBinding& binding) {
+    if (held_.is_held()) held_ = settle_held_receive(visit_.fabric(), state_.held, queue, binding);
+    return held_.is_held();
   }
-  return published;
-}
+
+  bool take(const ReceiveView& view) {
+    return view.take([&](HeldReceive next) {
+      return record(next) && (next.stage != Stage::taking || !visit_.is_revoked());
+    });
+  }
+
+  void give_up() { record(held_.at(Stage::none)); }
+
+  // `writer` has its place, and the payload is in it. `home` is the visit to the CQ's process.
+  // False if nothing was completed, and the receive is still held.
+  bool publish(const Visit& home, CqWriter& writer, const hw::Cqe& cqe, bool solicited) {
+    const auto is_revoked = [&] {
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      return visit_.is_revoked() || home.is_revoked();
+    };
+    const bool may_publish =
+        !is_revoked() && record(held_.at(Stage::completing, writer.position())) && !is_revoked();
+    if (!may_publish) writer.cancel();
+    const bool published = may_publish && writer.publish(cqe, solicited);
+    if (published || held_.stage == Stage::completing)
+      record(held_.at(published ? Stage::none : Stage::filling));
+    return published;
+  }
+
+ private:
+  // A UD QP has other senders, who take the lock from one that is stopped and go on without it.
+  bool record(HeldReceive next) {
+    if (has_rivals_) {
+      if (HeldReceive seen = held_; !state_.held.compare_exchange_strong(seen, next)) return false;
+    } else {
+      if (!holds_lock(visit_, state_)) return false;
+      state_.held.store(next, std::memory_order_release);
+    }
+    held_ = next;
+    return true;
+  }
+
+  const Visit& visit_;
+  ResponderState& state_;
+  const bool has_rivals_;
+  HeldReceive held_;  // as we last read or wrote it
+};
 
 }  // namespace sv::sim

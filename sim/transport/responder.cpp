@@ -5,7 +5,6 @@
 #include "sim/fabric/events.h"
 #include "sim/faults/rulebook.h"
 #include "sim/os/text.h"
-#include "sim/transport/held_receive.h"
 
 namespace sv::sim {
 

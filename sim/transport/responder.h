@@ -5,6 +5,7 @@
 #include "sim/device/receive_queue.h"
 #include "sim/faults/fault_point.h"
 #include "sim/process/visit.h"
+#include "sim/transport/held_receive.h"
 #include "sim/transport/packets.h"
 
 namespace sv::sim {
@@ -19,6 +20,7 @@ class Responder {
         state_(qp.responder),
         request_(request),
         receive_point_(receive_point),
+        holder_(visit, qp),
         home_(&visit),
         pd_(qp.pd),
         receives_(qp.receives ? &fabric_.at(qp.receives) : nullptr),
@@ -74,6 +76,7 @@ class Responder {
   ResponderState& state_;
   const Request& request_;
   FaultPoint* const receive_point_;
+  ReceiveHolder holder_;
 
   // Where the memory and the receives are. With XRC that is the SRQ's process, not the QP's.
   std::optional<Visit> srq_visit_;

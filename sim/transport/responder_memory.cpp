@@ -37,12 +37,8 @@ Responder::Step Responder::find_remote_buffer(uint64_t length, iovec& target) {
 Response Responder::deny_access(Reason reason) {
   if (request_.opcode == hw::Opcode::rdma_write_with_imm && qp_.is_reliable() &&
       receives_ != nullptr) {
-    if (state_.held.stage == HeldReceive::Stage::none) {
-      if (const auto slot = ReceiveView(fabric_, *receives_).take()) {
-        state_.held = {HeldReceive::Stage::filling, *slot};
-      }
-    }
-    if (state_.held.stage != HeldReceive::Stage::none) {
+    if (holder_.settle(*receives_, *completions_) ||
+        holder_.take(ReceiveView(fabric_, *receives_))) {
       count(Counter::resp_remote_access_errors);
       return fail_receive(IBV_WC_LOC_ACCESS_ERR, ResponseKind::access_error, std::move(reason));
     }

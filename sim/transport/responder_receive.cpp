@@ -10,7 +10,6 @@
 #include "sim/log/event_log.h"
 #include "sim/os/text.h"
 #include "sim/transport/grh.h"
-#include "sim/transport/held_receive.h"
 #include "sim/transport/responder.h"
 
 namespace sv::sim {
@@ -65,8 +64,12 @@ Response Responder::execute_send() {
 }
 
 Responder::Step Responder::take_receive() {
-  if (state_.held.stage != HeldReceive::Stage::none) return std::nullopt;
   if (receives_ == nullptr) return not_ready();
+  if (holder_.settle(*receives_, *completions_)) {
+    if (holder_.held().stage == HeldReceive::Stage::filling) return std::nullopt;
+    // A sender that has lost the lock is yet to find that out.
+    return Response::not_now(Silence::peer_stuck);
+  }
   const ReceiveView view(fabric_, *receives_);
   Firing rule;
   if (receive_point_ != nullptr && view.has_receive()) [[unlikely]] {
@@ -76,9 +79,8 @@ Responder::Step Responder::take_receive() {
       if (Step end = obey(*rule)) return end;
     }
   }
-  auto slot = view.take();
-  if (!slot && await_receive(view)) slot = view.take();
-  if (!slot) {
+  if (!holder_.take(view) && !(await_receive(view) && holder_.take(view))) {
+    if (visit_.is_revoked()) return Response::not_now(Silence::peer_stuck);
     // Shared memory outruns any wire, so a datagram waits a while for a receiver that is only
     // behind.
     if (qp_.is_reliable() || !request_.patient || state_.overwhelmed || receives_->taken == 0) {
@@ -87,7 +89,6 @@ Responder::Step Responder::take_receive() {
     }
     return Response::not_now(Silence::no_receive);
   }
-  state_.held = {HeldReceive::Stage::filling, *slot};
   state_.overwhelmed = false;
 
   if (uint32_t limit = receives_->limit.load(std::memory_order_relaxed);
@@ -135,7 +136,7 @@ bool Responder::await_receive(const ReceiveView& view) {
 }
 
 Responder::Step Responder::find_receive_buffers(uint64_t offset, uint64_t length, Pieces& targets) {
-  ReceiveWqe& wqe = ReceiveView(fabric_, *receives_).wqe(state_.held.slot);
+  ReceiveWqe& wqe = ReceiveView(fabric_, *receives_).wqe(holder_.held().slot);
   const std::span sges(wqe.sges(), std::min<size_t>(wqe.sge_count, kMaxSges));
   uint64_t room = 0;
   for (const ibv_sge& sge : sges) room += sge.length;
@@ -202,7 +203,7 @@ Response Responder::fail_receive(ibv_wc_status status, ResponseKind nak, Reason 
 bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceList riding,
                                  const iovec& target) {
   const bool is_datagram = qp_.type == IBV_QPT_UD;
-  const hw::Cqe cqe{.key = state_.held.slot,
+  const hw::Cqe cqe{.key = holder_.held().slot,
                     .length = length,
                     .immediate = request_.immediate,
                     .local_qpn = qp_.qpn,
@@ -212,14 +213,14 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
                     .kind = hw::CqeKind::receive,
                     .status = static_cast<uint8_t>(status),
                     .opcode = request_.opcode,
-                    .service_level = static_cast<uint8_t>(request_.path.service_level & 0xf),
+                    .service_level = received_service_level(fabric_, request_, is_datagram),
                     .has_grh = is_datagram ? request_.path.global : behaviour().grh_flag_on_rc};
   CqWriter writer(fabric_, visit_.visitor().id(), home_->host(), *completions_);
   const CqWriter::Room room = writer.claim();
   if (room == CqWriter::Room::overrun) {
     fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, {"its CQ has overrun"});
   }
-  if (room == CqWriter::Room::lost) state_.held.stage = HeldReceive::Stage::none;
+  if (room == CqWriter::Room::lost) holder_.give_up();
   if (room != CqWriter::Room::found) return room == CqWriter::Room::lost;
 
   CqEntry& entry = writer.entry();
@@ -233,8 +234,7 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
              .length = length,
              .offset = cqe.key,
              .count = 1});
-  return publish_held_receive(visit_, *home_, state_, writer, cqe,
-                              request_.solicited || cqe.failed());
+  return holder_.publish(*home_, writer, cqe, request_.solicited || cqe.failed());
 }
 
 }  // namespace sv::sim

@@ -13,10 +13,8 @@ bool SharedLock::contend(Fabric& fabric) {
   }
   // Threads of one process are stopped together, so one of our own is only slow.
   if (holder_in(seen) == holder_in(mine_)) return false;
-  taken_over_ =
-      disarm_if_still(fabric, ProcessId(static_cast<uint32_t>(seen >> 32)), holder_in(seen)) &&
-      word_.compare_exchange_strong(seen, mine_);
-  return taken_over_;
+  return disarm_if_still(fabric, ProcessId(static_cast<uint32_t>(seen >> 32)), holder_in(seen)) &&
+         word_.compare_exchange_strong(seen, mine_);
 }
 
 }  // namespace sv::sim

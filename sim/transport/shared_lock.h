@@ -25,8 +25,6 @@ class SharedLock {
   }
 
   explicit operator bool() const { return held_; }
-  // What it guards may be half changed.
-  bool was_taken_over() const { return taken_over_; }
 
   static ProcessId holder_in(uint64_t word) { return ProcessId(static_cast<uint32_t>(word)); }
 
@@ -35,7 +33,6 @@ class SharedLock {
 
   std::atomic<uint64_t>& word_;
   const uint64_t mine_;
-  bool taken_over_ = false;
   bool held_;
 };
 

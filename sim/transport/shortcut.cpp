@@ -34,10 +34,7 @@ inline bool Shortcut::read_payload(const hw::SendWqe& wqe, std::byte* payload) c
 inline bool Shortcut::is_expected(const hw::SendWqe& wqe, hw::Psn psn,
                                   const QpContext& peer) const {
   const ResponderState& state = peer.responder;
-  if (peer.type != sender_.type || !peer.can_receive() || !peer.receives ||
-      state.held.stage != HeldReceive::Stage::none) {
-    return false;
-  }
+  if (peer.type != sender_.type || !peer.can_receive() || !peer.receives) return false;
   if (sender_.type == IBV_QPT_UD) {
     const hw::Path& path = wqe.datagram.path;
     return !path.global && path.lid != 0 && path.lid == lid_of(fabric_, peer.port) &&
@@ -50,15 +47,16 @@ inline bool Shortcut::is_expected(const hw::SendWqe& wqe, hw::Psn psn,
 }
 
 // Gives the address at which the payload is to land, or 0.
-inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, uint32_t offset,
-                                      uint32_t length) const {
+inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, ReceiveHolder& holder,
+                                      uint32_t offset, uint32_t length) const {
   ReceiveQueueContext& queue = fabric_.at(peer.receives);
   const ReceiveView view(fabric_, queue);
-  const auto slot = queue.limit.load(std::memory_order_relaxed) == 0 ? view.take() : std::nullopt;
-  if (!slot) return 0;
-  peer.responder.held = {HeldReceive::Stage::filling, *slot};
+  if (holder.held().is_held() || queue.limit.load(std::memory_order_relaxed) != 0 ||
+      !holder.take(view)) {
+    return 0;
+  }
   peer.responder.overwhelmed = false;
-  ReceiveWqe& wqe = view.wqe(*slot);
+  ReceiveWqe& wqe = view.wqe(holder.held().slot);
   const ibv_sge sge = wqe.sges()[0];
   if (wqe.sge_count == 0 || sge.length < offset + length) return 0;
   const Access access{hw::Key(sge.lkey), sge.addr + offset, length, IBV_ACCESS_LOCAL_WRITE,
@@ -75,7 +73,8 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, uint3
 #ifndef __clang__
 [[gnu::optimize("no-guess-branch-probability")]]
 #endif
-[[gnu::flatten]] bool Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
+[[gnu::flatten]] bool
+Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
   std::array<std::byte, CqEntry::kPayloadBytes> payload{};
   if (!read_payload(wqe, payload.data())) return false;
 
@@ -90,11 +89,12 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, uint3
   const SharedLock lock(visit, state.lock, std::try_to_lock);
   if (!lock || !is_expected(wqe, psn, *peer)) return false;
   const uint32_t header = is_datagram ? sizeof(ibv_grh) : 0;
-  const uint64_t address = take_buffer(visit, *peer, header, wqe.length);
+  ReceiveHolder holder(visit, *peer);
+  const uint64_t address = take_buffer(visit, *peer, holder, header, wqe.length);
   if (address == 0) return false;
 
   const hw::Path& path = is_datagram ? wqe.datagram.path : sender_.path;
-  const hw::Cqe cqe{.key = state.held.slot,
+  const hw::Cqe cqe{.key = holder.held().slot,
                     .length = header + wqe.length,
                     .immediate = wqe.immediate,
                     .local_qpn = destination,
@@ -109,7 +109,7 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, uint3
   if (!writer.try_claim()) return false;
   writer.entry().set_target(address, wqe.length);
   writer.entry().payload = payload;
-  if (!publish_held_receive(visit, visit, state, writer, cqe, wqe.solicited)) return false;
+  if (!holder.publish(visit, writer, cqe, wqe.solicited)) return false;
   if (holds_lock(visit, state)) state.expected_psn = psn + 1;
   state.traffic.add(Counter::port_rcv_packets, 1);
   state.traffic.add(Counter::port_rcv_data, wqe.length);

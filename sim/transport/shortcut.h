@@ -8,6 +8,7 @@
 
 namespace sv::sim {
 
+class ReceiveHolder;
 class Visit;
 
 class Shortcut {
@@ -26,7 +27,8 @@ class Shortcut {
  private:
   bool read_payload(const hw::SendWqe& wqe, std::byte* payload) const;
   bool is_expected(const hw::SendWqe& wqe, hw::Psn psn, const QpContext& peer) const;
-  uint64_t take_buffer(const Visit& visit, QpContext& peer, uint32_t offset, uint32_t length) const;
+  uint64_t take_buffer(const Visit& visit, QpContext& peer, ReceiveHolder& holder, uint32_t offset,
+                       uint32_t length) const;
 
   Process& process_;
   Fabric& fabric_;

@@ -23,10 +23,6 @@ Response run_responder(const Visit& visit, QpContext& qp, const Request& request
                        FaultPoint* point) {
   const SharedLock lock(visit, qp.responder.lock);
   if (!lock) return Response::not_now(Silence::peer_stuck);
-  if (lock.was_taken_over() && qp.receives) [[unlikely]] {
-    settle_held_receive(visit.fabric(), qp.responder.held, visit.fabric().at(qp.receives),
-                        qp.receive_completions);
-  }
   // The owner changes the state and then looks at the lock; we do the reverse.
   if (!qp.can_receive()) return Response::silent(Silence::peer_in_error);
   return Responder(visit, qp, request, point).respond();

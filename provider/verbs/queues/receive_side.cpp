@@ -83,7 +83,8 @@ void ReceiveSide::post_one(const ibv_recv_wr& wr) {
   own_->device.post(sges);
   // A free slot lies in the cache of the sender that last read it.
   constexpr uint32_t kAhead = 4;
-  if (own_->shadow.room() > kAhead) sim::os::prefetch_for_write(&own_->wqes.wqe(own_->device.posted() + kAhead));
+  if (own_->shadow.room() > kAhead)
+    sim::os::prefetch_for_write(&own_->wqes.wqe(own_->device.posted() + kAhead));
 }
 
 void ReceiveSide::check_state(ibv_qp_state state) {
@@ -120,11 +121,11 @@ std::optional<uint32_t> ReceiveSide::halt() {
 // Gives the slot of the receive that the QP has taken and will never complete.
 uint32_t ReceiveSide::release_held() {
   sim::Fabric& fabric = process_.fabric();
-  sim::HeldReceive& held = qp_.responder.held;
-  sim::settle_held_receive(fabric, held, fabric.at(qp_.receives), qp_.receive_completions);
-  return std::exchange(held.stage, sim::HeldReceive::Stage::none) != sim::HeldReceive::Stage::none
-             ? held.slot
-             : hw::kNoSlot;
+  sim::ReceiveQueueContext& queue = fabric.at(qp_.receives);
+  const sim::HeldReceive held =
+      sim::settle_held_receive(fabric, qp_.responder.held, queue, qp_.receive_completions);
+  qp_.responder.held = held.at(sim::HeldReceive::Stage::none);
+  return held.is_held() || sim::was_taken_in_vain(process_, held, queue) ? held.slot : hw::kNoSlot;
 }
 
 void ReceiveSide::return_held_to_srq() {
