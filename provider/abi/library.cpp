@@ -39,8 +39,7 @@ bool resolve_symbols(void* handle, Library& library) {
   return resolve(library.register_driver, "verbs_register_driver_" + number) &&
          resolve(library.init_and_alloc_context, "_verbs_init_and_alloc_context") &&
          resolve(library.set_ops, "verbs_set_ops") &&
-         resolve(library.uninit_context, "verbs_uninit_context") &&
-         resolve(library.init_cq, "verbs_init_cq");
+         resolve(library.uninit_context, "verbs_uninit_context");
 }
 
 }  // namespace

@@ -15,7 +15,6 @@ struct Library {
                                   uint32_t driver_id);
   void (*set_ops)(void* verbs_context, const void* ops);
   void (*uninit_context)(void* verbs_context);
-  void (*init_cq)(ibv_cq*, ibv_context*, ibv_comp_channel*, void* cq_context);
 };
 
 // A libibverbs that cannot be served is refused on standard error.

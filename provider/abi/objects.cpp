@@ -15,8 +15,4 @@ void expose_qp_ex(verbs_qp& qp) {
 
 bool qp_ex_has_atomic_write() { return qp_ex_growth(library().release) >= 1; }
 
-void init_cq(ibv_cq* cq, ibv_context* context, ibv_comp_channel* channel, void* cq_context) {
-  library().init_cq(cq, context, channel, cq_context);
-}
-
 }  // namespace sv::provider::abi

@@ -61,7 +61,4 @@ void expose_qp_ex(verbs_qp& qp);
 // False before rdma-core 44, where the mask lies in the place of wr_atomic_write.
 bool qp_ex_has_atomic_write();
 
-// libibverbs' verbs_init_cq. It calls this itself after create_cq and create_cq_ex succeed.
-void init_cq(ibv_cq* cq, ibv_context* context, ibv_comp_channel* channel, void* cq_context);
-
 }  // namespace sv::provider::abi

@@ -50,6 +50,19 @@ TEST_CASE("the man page and the command reference have every subcommand") {
   CHECK(page.printed("eval \"$(shadowverbs env)\""));
 }
 
+TEST_CASE("a word in brackets stays one word") {
+  const TempFolder folder;
+  folder.write("[a,b]", R"({"version": 1})");
+  expect(shadowverbs({"validate", "[a,b]"}), 0, "", {.folder = folder.path()});
+  expect(
+      on_device(shadowverbs({"inject", R"([{"on": "packet", "do": "drop", "optional": true}])"})),
+      0);
+}
+
+TEST_CASE("output that cannot be written is an error") {
+  expect({"sh", "-c", "exec \"$0\" manual >/dev/full", shadowverbs_path()}, 125, "cannot write");
+}
+
 TEST_CASE("bash completes subcommands, options and values") {
   CHECK(bash_offers("doc") == "doctor\n");
   CHECK(bash_offers("run --sch") == "--schedule\n");

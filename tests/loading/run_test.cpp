@@ -43,6 +43,35 @@ TEST_CASE("arguments and input reach the command untouched") {
   CHECK(run(on_device({"cat"}), {.input = "text"}).out == "text");
 }
 
+TEST_CASE("a mistake in a flag's value names the flag") {
+  for (const Words& flag : {Words{"--timeout", "1m"}, Words{"--timeout", "0"}, Words{"--seed", "x"},
+                            Words{"--time-scale", "0"}, Words{"--schedule", "soon"}}) {
+    expect(on_device({"true"}, flag), 125, "shadowverbs: " + flag[0] + ": ");
+  }
+  expect(on_device({"true"}, {"--schedule", "LAZY"}), 0);
+}
+
+TEST_CASE("a trace from the standard input is spelled out in the line that repeats a run") {
+  expect(on_device({"false"}, {"--trace", "-"}), 1, "to repeat: shadowverbs run --trace '{",
+         {.input = trace_with("")});
+}
+
+TEST_CASE("a time-out spares the children that were there before the run") {
+  const std::string script = R"(exec "$0" run --timeout 100ms -- sleep 60 2> >(cat >"$1"))";
+  const TempFolder folder;
+  const std::string log = folder.write("log", "");
+  // The pipe to the last cat closes only when the first has ended.
+  run({"sh", "-c", R"(bash -c "$0" "$1" "$2" 3>&1 | cat)", script, shadowverbs_path(), log});
+  CHECK(read_file(log).find("failed with status 124") != std::string::npos);
+}
+
+TEST_CASE("an ignored hang-up does not end a pair") {
+  Words command = on_device({"ibv_rc_pingpong", "-n", "1", "-p", "{port}", "localhost"},
+                            {"--server", "kill -HUP $PPID; ibv_rc_pingpong -n 1 -p {port}"});
+  command.insert(command.begin(), {"env", "--ignore-signal=HUP"});
+  expect(command, 0, "client exited with status 0");
+}
+
 TEST_CASE("the command inherits no descriptor, blocked signal or lost setting of ours") {
   const Words probe = shell("ls /proc/$$/fd; grep -E 'Sig(Blk|Ign)' /proc/self/status");
   CHECK(run(on_device(probe)).out == run(probe).out);

@@ -15,6 +15,9 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+// CLI11 reads "[a,b]" as a list of two. Behind this mark, such a word stays whole.
+constexpr char kVerbatim = '\1';
+
 template <class Number>
 Number parse_number(const Option& option, const std::string& text) {
   Number number{};
@@ -49,12 +52,14 @@ void declare(CLI::App& app, const Option& option) {
     return;
   }
   const auto store = [&option](const CLI::results_t& values) {
-    for (const std::string& text : values) std::visit(Store{option, text}, option.target);
+    for (const std::string& text : values) {
+      std::visit(Store{option, text.substr(text.starts_with(kVerbatim) ? 1 : 0)}, option.target);
+    }
     return true;
   };
   CLI::Option* const added = app.add_option(option.names, store, option.help);
   added->type_name(option.value)->required(option.required);
-  if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+  if (!option.choices.empty()) added->transform(CLI::IsMember(option.choices, CLI::ignore_case));
   if (!std::holds_alternative<Words*>(option.target)) return;
   added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   if (added->get_positional()) added->expected(1, -1)->allow_extra_args();
@@ -127,6 +132,9 @@ int dispatch(Words words) {
     declare(app, *named);
     if (named->program != nullptr) take_program(words, *named);
   }
+  for (std::string& word : words) {
+    if (word.starts_with('[') || word.starts_with(kVerbatim)) word.insert(0, 1, kVerbatim);
+  }
   std::reverse(words.begin(), words.end());
   try {
     app.parse(words);
@@ -136,7 +144,9 @@ int dispatch(Words words) {
     std::puts(text.str().substr(0, text.str().find_last_not_of('\n') + 1).c_str());
     return 0;
   } catch (const CLI::ParseError& error) {
-    throw Error(std::string(error.what()) + " (see --help)");
+    std::string message = error.what();
+    std::erase(message, kVerbatim);
+    throw Error(message + " (see --help)");
   }
   const Command* const command = chosen(app, commands);
   if (command == nullptr) {
@@ -151,7 +161,11 @@ int dispatch(Words words) {
 
 int main(int argc, char** argv) {
   try {
-    return sv::tools::dispatch({argv + std::min(argc, 1), argv + argc});
+    const int status = sv::tools::dispatch({argv + std::min(argc, 1), argv + argc});
+    if (status == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+      throw sv::tools::system_error("cannot write the output");
+    }
+    return status;
   } catch (const std::exception& failure) {
     std::fflush(stdout);
     std::fprintf(stderr, "shadowverbs: %s\n", failure.what());

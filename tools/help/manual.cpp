@@ -40,6 +40,9 @@ The command cannot be run, or was not found.
 .B SHADOWVERBS_TMPDIR
 Where fabrics are kept, in place of /dev/shm.
 .TP
+.B SHADOWVERBS_PEER_MEMORY
+If it is "file", peers are reached through /proc/PID/mem, and never by process_vm_writev.
+.TP
 .B SHADOWVERBS_FABRIC_DIR
 Set for the command: the folder of its fabric.
 .SH FILES

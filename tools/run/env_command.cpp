@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <memory>
 
-#include "tools/cli/error.h"
 #include "tools/cli/quote.h"
 #include "tools/run/fabric_options.h"
 #include "tools/run/fabrics/environment.h"
@@ -60,7 +59,6 @@ int print_environment(const EnvOptions& options) {
        options.unset ? leave(options.fabric.name) : enter(options.fabric)) {
     std::puts(line_for(setting, options.format).c_str());
   }
-  if (std::fflush(stdout) != 0) throw system_error("cannot print the environment");
   return 0;
 }
 

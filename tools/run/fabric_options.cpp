@@ -53,7 +53,11 @@ Trace load_trace(const FabricOptions& options) {
   if (options.trace == "") throw Error("--trace: the name is empty");
   if (options.name == "") throw Error("--fabric: the name is empty");
   TraceOverrides overrides{.profile = options.profile};
-  if (options.seed) overrides.seed = parse_seed(*options.seed);
+  try {
+    if (options.seed) overrides.seed = parse_seed(*options.seed);
+  } catch (const Error& error) {
+    throw Error(std::string("--seed: ") + error.what());
+  }
   if (options.schedule) overrides.schedule = parse_schedule(*options.schedule);
   if (options.time_scale) overrides.time_scale = parse_time_scale(*options.time_scale);
   return load_trace(options.trace.value_or(""), overrides);

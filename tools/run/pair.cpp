@@ -6,7 +6,6 @@
 
 #include "sim/cm/listening.h"
 #include "tools/cli/error.h"
-#include "tools/run/process/descendants.h"
 #include "tools/run/process/ports.h"
 #include "tools/run/process/supervisor.h"
 
@@ -42,7 +41,7 @@ std::optional<uint16_t> awaited_port(const PairOptions& options, uint16_t chosen
 }
 
 // Another program's listener does not count, even on the port that we wait for.
-bool is_listening(const sim::Fabric& fabric, uint16_t port,
+bool is_listening(const Supervisor& supervisor, const sim::Fabric& fabric, uint16_t port,
                   const std::vector<TcpListener>& before) {
   if (sim::cm::is_listening(fabric, port)) return true;
   std::vector<TcpListener> fresh = tcp_listeners();
@@ -50,7 +49,7 @@ bool is_listening(const sim::Fabric& fabric, uint16_t port,
     return (port != kAnyPort && listener.port != port) || std::ranges::count(before, listener) != 0;
   });
   if (fresh.empty()) return false;
-  const std::vector<pid_t> ours = descendants_of(getpid());
+  const std::vector<pid_t> ours = supervisor.processes();
   return ours.empty() ||
          std::ranges::any_of(ours, [&](pid_t pid) { return holds_any(pid, fresh); });
 }
@@ -144,7 +143,8 @@ int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, const PairOption
 
   bool is_ready = !port;
   const auto is_settled = [&] {
-    is_ready = is_ready || (!server.status && is_listening(fabric, port.value_or(0), before));
+    is_ready =
+        is_ready || (!server.status && is_listening(supervisor, fabric, port.value_or(0), before));
     return is_ready || server.status || supervisor.last_signal() != 0;
   };
   if (!supervisor.wait_until(is_settled, 10s) && !supervisor.timed_out()) {

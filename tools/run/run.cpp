@@ -1,6 +1,7 @@
 #include "tools/run/run.h"
 
 #include <cstdio>
+#include <filesystem>
 
 #include "tools/cli/error.h"
 #include "tools/cli/quote.h"
@@ -19,6 +20,11 @@ void warn_if_unserved(const std::string& name) {
   const std::string path = find_program(name);
   const std::string reason = path.empty() ? "" : why_unserved(path);
   if (!reason.empty()) say("warning: " + reason);
+}
+
+bool can_be_read_again(const std::string& trace) {
+  std::error_code not_a_path;
+  return trace != "-" && trace != "/dev/stdin" && !std::filesystem::is_other(trace, not_a_path);
 }
 
 int supervise(const RunOptions& options, Signals& signals, sim::Fabric& fabric,
@@ -62,7 +68,9 @@ int run(const RunOptions& options) {
 
   outcome.problems = membership.leave();
   if (outcome.status == 0 && !outcome.problems.empty()) outcome.status = kExitCheckFailed;
-  outcome.repeat = options.repeat ? *options.repeat : repeat_line(options);
+  RunOptions again = options;
+  if (!can_be_read_again(options.fabric.trace.value_or(""))) again.trace = trace;
+  outcome.repeat = options.repeat ? *options.repeat : repeat_line(again);
   const int status = reporter.finish(outcome);
   for (const std::string& problem : outcome.problems) say(problem);
   if (status != 0 && !outcome.repeat.empty()) {
@@ -89,11 +97,15 @@ std::string repeat_line(const RunOptions& options) {
   return shell_join(words);
 }
 
-sim::Duration parse_timeout(const std::string& text) {
+sim::Duration parse_timeout(const std::string& text, const std::string& flag) {
   const bool has_unit = text.find_first_not_of("0123456789.") != std::string::npos;
-  const sim::Duration timeout = parse_duration(has_unit ? text : text + "s");
-  if (timeout <= sim::Duration::zero()) throw Error("--timeout must be above 0");
-  return timeout;
+  try {
+    const sim::Duration timeout = parse_duration(has_unit ? text : text + "s");
+    if (timeout > sim::Duration::zero()) return timeout;
+  } catch (const Error&) {
+    // Its message is about a trace, where a number needs a unit.
+  }
+  throw Error(flag + ": '" + text + "' is not a duration above 0, such as 30, 500ms or 2min");
 }
 
 }  // namespace sv::tools

@@ -31,6 +31,6 @@ int run(const RunOptions& options);
 std::string repeat_line(const RunOptions& options);
 
 // Seconds, or a duration as a trace writes it. Throws Error.
-sim::Duration parse_timeout(const std::string& text);
+sim::Duration parse_timeout(const std::string& text, const std::string& flag = "--timeout");
 
 }  // namespace sv::tools

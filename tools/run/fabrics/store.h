@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/os/system.h"
+#include "tools/run/fabrics/file_lock.h"
 
 namespace sv::tools {
 
@@ -19,25 +19,6 @@ std::string fabric_folder(const std::string& name);
 
 // The names of those that exist, the private ones of runs included; sorted.
 std::vector<std::string> fabric_names();
-
-// A lock on one byte of a file, which the kernel frees when its holder dies.
-class FileLock {
- public:
-  enum class Mode : uint8_t { shared, exclusive };
-
-  FileLock() = default;
-  // Makes the file if it is missing. The lock is not taken yet.
-  explicit FileLock(const std::string& path, off_t byte = 0);
-
-  void take(Mode mode);
-  bool try_take(Mode mode);
-
- private:
-  bool request(int command, Mode mode);
-
-  sim::os::Descriptor file_;
-  off_t byte_ = 0;
-};
 
 // Held while that fabric is made, joined, left or removed. Runs on other fabrics never wait for it.
 FileLock lock_fabric(const std::string& folder);

@@ -1,5 +1,6 @@
 #include "tools/run/process/descendants.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <sstream>
@@ -8,7 +9,7 @@
 
 namespace sv::tools {
 
-std::vector<pid_t> descendants_of(pid_t ancestor) {
+std::vector<pid_t> descendants_of(pid_t ancestor, const std::vector<pid_t>& spared) {
   namespace fs = std::filesystem;
   std::error_code failure;
   if (fs::read_symlink("/proc/self", failure) != std::to_string(getpid())) return {};
@@ -17,7 +18,8 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc", failure)) {
     pid_t pid = 0;
     std::istringstream(entry.path().filename().native()) >> pid;
-    const auto status = pid > 0 ? sim::os::read_file(entry.path() / "stat") : std::nullopt;
+    if (pid <= 0 || std::ranges::count(spared, pid) != 0) continue;
+    const auto status = sim::os::read_file(entry.path() / "stat");
     const size_t name_end = status ? status->rfind(')') : std::string::npos;
     if (!status || name_end == std::string::npos) continue;
     char state = 0;

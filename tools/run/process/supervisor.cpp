@@ -38,11 +38,20 @@ int become(std::vector<std::string> words, const std::vector<Setting>& environme
   return errno;
 }
 
+// As under nohup. It is still passed on, since a command may have a handler for it.
+bool is_ignored(int signal) {
+  struct sigaction action {};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 }  // namespace
 
 Supervisor::Supervisor(Signals& signals, Plan plan) : signals_(signals), plan_(std::move(plan)) {
   // Orphans come to us, so that they can be found and stopped.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  siginfo_t ended{};
+  const bool has_children = waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0;
+  if (has_children) inherited_ = descendants_of(getpid());
 }
 
 Supervisor::~Supervisor() {
@@ -112,9 +121,11 @@ void Supervisor::stop_all() {
   reap();
 }
 
+std::vector<pid_t> Supervisor::processes() const { return descendants_of(getpid(), inherited_); }
+
 // False if none is left.
 bool Supervisor::signal_all(int number) {
-  std::vector<pid_t> all = descendants_of(getpid());
+  std::vector<pid_t> all = processes();
   for (const Child& child : children_) {
     if (!child.status && std::ranges::count(all, child.pid) == 0) all.push_back(child.pid);
   }
@@ -130,7 +141,7 @@ void Supervisor::serve(Duration pause) {
   while (const auto arrival = signals_.next()) {
     const int number = arrival->number;
     if (number == SIGCHLD || number == SIGPIPE) continue;
-    if (number != SIGUSR1 && number != SIGUSR2) last_signal_ = number;
+    if (number != SIGUSR1 && number != SIGUSR2 && !is_ignored(number)) last_signal_ = number;
     for (const Child& child : children_) {
       if (!child.status && !arrival->is_from_terminal) kill(child.pid, number);
     }

@@ -51,6 +51,9 @@ class Supervisor {
   // Ends all that the commands started: by SIGTERM, and by SIGKILL if that is not enough.
   void stop_all();
 
+  // The commands and all that they started.
+  std::vector<pid_t> processes() const;
+
   bool timed_out() const { return timed_out_; }
   int last_signal() const { return last_signal_; }  // that asked us to end; 0 if none has
 
@@ -63,6 +66,7 @@ class Supervisor {
   Plan plan_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_tick_ = started_;
+  std::vector<pid_t> inherited_;  // children of whoever became us by exec
   std::deque<Child> children_;
   std::deque<LabelledStream> streams_;
   bool timed_out_ = false;
