@@ -1,0 +1,41 @@
+#include "memory.h"
+
+#include <sys/stat.h>
+
+#include <fstream>
+
+#include "require.h"
+
+namespace sv::stress {
+
+Mapping::Mapping(size_t bytes, int flags, uint64_t address)
+    : size_(bytes),
+      data_(static_cast<uint8_t*>(mmap(reinterpret_cast<void*>(address), bytes,
+                                       PROT_READ | PROT_WRITE,
+                                       flags | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+  require(data_ != MAP_FAILED, "cannot map ", bytes, " bytes");
+}
+
+std::string fabric_file() {
+  const char* folder = std::getenv("SHADOWVERBS_FABRIC_DIR");
+  require(folder != nullptr, "this test needs `shadowverbs run`");
+  return std::string(folder) + "/fabric";
+}
+
+uint64_t fabric_bytes() {
+  struct stat status {};
+  require(stat(fabric_file().c_str(), &status) == 0, "the fabric's file has gone");
+  return status.st_blocks * S_BLKSIZE;
+}
+
+uint64_t status_bytes(const std::string& field) {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != field + ":") {
+  }
+  uint64_t kibibytes = 0;
+  require(!(status >> kibibytes).fail(), "the status has no ", field);
+  return kibibytes << 10;
+}
+
+}  // namespace sv::stress

@@ -1,0 +1,46 @@
+// Mappings for the tests, and how much memory is in use.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <new>
+#include <string>
+
+namespace sv::stress {
+
+// Zero, and untouched.
+class Mapping {
+ public:
+  explicit Mapping(size_t bytes, int flags = MAP_PRIVATE, uint64_t address = 0);
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() { munmap(data_, size_); }
+
+  uint8_t* data() const { return data_; }
+  size_t size() const { return size_; }
+  uint64_t address(size_t offset = 0) const { return reinterpret_cast<uint64_t>(data_) + offset; }
+
+ private:
+  size_t size_;
+  uint8_t* data_;
+};
+
+// One T for this process and all that it forks.
+template <class T>
+class Common {
+ public:
+  T& operator*() const { return *object_; }
+  T* operator->() const { return object_; }
+
+ private:
+  Mapping memory_{sizeof(T), MAP_SHARED};
+  T* object_ = new (memory_.data()) T();
+};
+
+std::string fabric_file();
+uint64_t fabric_bytes();
+// A line of /proc/self/status, such as "VmRSS".
+uint64_t status_bytes(const std::string& field);
+
+}  // namespace sv::stress
