@@ -1,4 +1,6 @@
 // `shadowverbs explore`
+#include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "tools/cli/error.h"
@@ -25,6 +27,18 @@ sim::Duration duration_of(const char* flag, const std::string& text) try {
               "' is not a duration above 0, such as 30 or 500ms");
 }
 
+// It is made only when there is a bug to put in it, which is too late to find that it cannot be.
+void require_folder(const std::string& name) {
+  std::error_code ignored;
+  std::filesystem::path nearest = std::filesystem::absolute(name);
+  while (!std::filesystem::exists(nearest, ignored) && nearest.has_relative_path()) {
+    nearest = nearest.parent_path();
+  }
+  std::string probe = nearest / ".shadowverbs-XXXXXX";
+  if (mkdtemp(probe.data()) == nullptr) throw system_error("cannot write in " + name);
+  std::filesystem::remove(probe, ignored);
+}
+
 int start(Arguments& arguments) {
   ExploreOptions& options = arguments.options;
   if (options.run.command.empty()) throw Error("no command to explore: give it after --");
@@ -41,6 +55,7 @@ int start(Arguments& arguments) {
   validate(options.run.pair);
   validate(options.run.report);
   require_writable(options.junit);
+  require_folder(options.output);
   return explore(options);
 }
 

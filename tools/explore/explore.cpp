@@ -7,12 +7,12 @@
 #include "tools/cli/error.h"
 #include "tools/cli/quote.h"
 #include "tools/explore/bug.h"
-#include "tools/explore/junit.h"
 #include "tools/explore/plan.h"
 #include "tools/explore/progress.h"
 #include "tools/explore/shrink.h"
 #include "tools/explore/workers.h"
 #include "tools/report/formats/files.h"
+#include "tools/report/formats/junit.h"
 #include "tools/report/formats/text.h"
 
 namespace sv::tools {
@@ -40,7 +40,12 @@ class Explorer {
       if (status == 0) try_all();
     } catch (const Interrupted& interruption) {
       status = kExitSignalBase + interruption.signal;
+    } catch (const Error& error) {
+      cases_.push_back({"the search", Outcome::error, error.what()});
+      save_junit();
+      throw;
     }
+    announce_unrepeated();
     conclude();
     return status == 0 && !bugs_.empty() ? kExitCheckFailed : status;
   }
@@ -132,11 +137,25 @@ class Explorer {
         const std::optional<Bug> bug =
             index == 0 ? Bug{symptom, trial, result} : examine({symptom, trial, result});
         if (!bug) continue;
-        announce(*bug, identity, index);
+        if (bug->repeats) {
+          announce(*bug, identity, index);
+        } else {
+          unrepeated_.try_emplace(identity, index, *bug);
+        }
       }
       test.outcome = Outcome::failed;
       test.message = symptom.summary;
-      test.details += bugs_.at(identity).account;
+      if (bugs_.contains(identity)) test.details += bugs_.at(identity).account;
+    }
+  }
+
+  // They wait until the end, since a later trial may bring the same bug about every time.
+  void announce_unrepeated() {
+    for (const auto& [identity, sighting] : unrepeated_) {
+      const auto& [index, bug] = sighting;
+      if (bugs_.contains(identity) || !wants_more()) continue;
+      announce(bug, identity, index);
+      cases_[index].details += bugs_.at(identity).account;
     }
   }
 
@@ -179,9 +198,13 @@ class Explorer {
       text += concat("; ", untried, " more were not made", has_time() ? "" : " (see --budget)");
     }
     progress_.print(text + "\n");
-    if (!options_.junit.empty()) {
-      save_file(options_.junit, junit_xml(shell_join(options_.run.command), cases_));
-    }
+    save_junit();
+  }
+
+  void save_junit() const {
+    if (options_.junit.empty()) return;
+    save_file(options_.junit,
+              junit_xml("shadowverbs explore", shell_join(options_.run.command), cases_));
   }
 
   struct KnownBug {
@@ -199,7 +222,8 @@ class Explorer {
   std::vector<Trial> trials_;
   std::vector<TestCase> cases_;  // one for each trial
   size_t done_ = 0;
-  std::map<std::string, KnownBug> bugs_;  // by identity
+  std::map<std::string, KnownBug> bugs_;                      // by identity
+  std::map<std::string, std::pair<size_t, Bug>> unrepeated_;  // likewise, with the trial's index
 };
 
 }  // namespace

@@ -51,7 +51,10 @@ std::string member(std::string_view key, std::string_view value) {
 std::string matching(const SiteAccount& site) {
   const bool is_work = site.on == "wr" || site.on == "recv";
   const char* const key = is_work ? "opcode" : site.on == "call" ? "verb" : "message";
-  const std::string match = member(key, site.what) + member("process", site.program) +
+  // A name of digits alone would be read as a process's order.
+  const bool is_name = site.program.find_first_not_of("0123456789") != std::string::npos;
+  const std::string match = member(key, site.what) +
+                            member("process", is_name ? site.program : "") +
                             member("qp_type", is_work ? site.qp_type : "") +
                             member("site", site.on == "wr" || site.on == "call" ? site.site : "");
   return concat(R"("on": ")", site.on, R"(", "match": {)", match.substr(2), "}");
@@ -60,8 +63,8 @@ std::string matching(const SiteAccount& site) {
 std::string subject(const SiteAccount& site) {
   if (site.on == "cm") return concat("the connection step ", site.what, " of ", site.program);
   if (site.on == "recv") return concat("the receive of a ", site.what, " in ", site.program);
-  return site.site.empty() ? concat(site.what, " in ", site.program)
-                           : concat(site.what, " in ", describe(site.frame));
+  if (site.site.empty()) return concat(site.what, " in ", site.program);
+  return concat(site.what, " in ", site.frame.line != 0 ? describe(site.frame) : site.site);
 }
 
 class Planner {
@@ -81,7 +84,9 @@ class Planner {
     const auto hold = [&](const char* name, std::string_view how) {
       add_rule(name, true, concat(R"("on": "cqe", "do": "hold", )", how, ", ", kBriefly));
     };
-    hold("completions land just before the CQ is armed", R"("until": "arm")");
+    if (std::ranges::count(sites_, "ibv_req_notify_cq", &SiteAccount::what) != 0) {
+      hold("completions land just before the CQ is armed", R"("until": "arm")");
+    }
     hold("send completions come after the next receive's",
          R"("until": "receive", "match": {"queue": "send"})");
     hold("send completions come late",
@@ -138,7 +143,8 @@ class Planner {
   }
 
   void add_rule(const std::string& name, bool is_legal, const std::string& members) {
-    const sim::Rule rule = parse_rules("{" + members + "}", name, base_.config).front();
+    const sim::Rule rule =
+        parse_rules(R"({"name": "explore", )" + members + "}", name, base_.config).front();
     add(name, is_legal).trace.rules.push_back(rule);
   }
 

@@ -2,10 +2,24 @@
 
 #include <algorithm>
 
+#include "sim/config/opcodes.h"
+
 namespace sv::tools {
 namespace {
 
 constexpr uint64_t kMostGuesses = 4;
+
+size_t first_set(const auto& bits) {
+  size_t index = 0;
+  while (index + 1 < bits.size() && !bits[index]) ++index;
+  return index;
+}
+
+// The one verb or opcode that a planned rule with a site names.
+std::string_view target_of(const sim::Rule& rule) {
+  if (rule.on == sim::Point::call) return sim::kVerbNames[first_set(rule.match.verbs)];
+  return sim::info(static_cast<hw::Opcode>(first_set(rule.match.opcodes))).name;
+}
 
 class Shrinker {
  public:
@@ -53,8 +67,7 @@ class Shrinker {
     if (rule.match.site.empty()) return;
     const auto own = std::ranges::find_if(sites, [&](const SiteAccount& site) {
       return site.site == rule.match.site.view() &&
-             site.program == rule.match.party.process_name.view() &&
-             (site.on == "wr") == (rule.on == sim::Point::wr);
+             site.program == rule.match.party.process_name.view() && site.what == target_of(rule);
     });
     if (own == sites.end()) return;
     // Sites that were first passed earlier came at least once, and at most wholly, before it.

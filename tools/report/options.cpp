@@ -51,12 +51,20 @@ void validate(const ReportOptions& options) {
       throw Error("--suppress: " + unknown("finding", id, known));
     }
   }
-  for (const std::string& path : options.reports) {
-    format_of(path);
+  for (const std::string& path : options.reports) format_of(path);
+  const std::vector<std::string> files = output_files(options);
+  for (const std::string& path : files) {
+    if (path.empty()) throw Error("the name of a file to write is empty");
+    if (std::ranges::count(files, path) > 1) throw Error(path + " is named for two outputs");
     require_writable(path);
   }
-  require_writable(options.timeline);
-  require_writable(options.pcap);
+}
+
+std::vector<std::string> output_files(const ReportOptions& options) {
+  std::vector<std::string> files = options.reports;
+  if (options.timeline) files.push_back(*options.timeline);
+  if (options.pcap) files.push_back(*options.pcap);
+  return files;
 }
 
 bool is_suppressed(const ReportOptions& options, std::string_view id) {

@@ -1,6 +1,7 @@
 // What a run is asked to check, say and write.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,8 @@ struct ReportOptions {
   bool check = false;
   std::vector<std::string> suppress;  // ids of findings; each may be a list with commas
   std::vector<std::string> reports;   // .json or .html
-  std::string timeline;
-  std::string pcap;
+  std::optional<std::string> timeline;
+  std::optional<std::string> pcap;
 
   // These two have no flag: `explore` sets them.
   bool sites = false;
@@ -24,6 +25,8 @@ struct ReportOptions {
 // -v, --check, --suppress, --report, --timeline and --pcap, bound to `options`.
 std::vector<Option> report_flags(ReportOptions& options);
 Option suppress_flag(ReportOptions& options);
+
+std::vector<std::string> output_files(const ReportOptions& options);
 
 // Throws Error on an unknown id or extension, or a file that could not be written.
 void validate(const ReportOptions& options);

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
@@ -20,11 +21,17 @@ namespace {
 
 void print(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-const char* verdict_for(int status, bool timed_out, bool has_problems) {
+// Other statuses above 128 are a program's own, or tell of a signal that somebody sent.
+bool is_crash(int status) {
+  const std::array signals{SIGILL,  SIGTRAP, SIGABRT, SIGBUS, SIGFPE,
+                           SIGKILL, SIGSEGV, SIGPIPE, SIGSYS};
+  return std::ranges::count(signals, status - kExitSignalBase) != 0;
+}
+
+const char* verdict_for(int own_status, bool timed_out, bool has_problems) {
   if (timed_out) return "timed-out";
-  if (status == 0) return "passed";
-  if (status == kExitCheckFailed && has_problems) return "check-failed";
-  return status > kExitSignalBase && status - kExitSignalBase < NSIG ? "crashed" : "failed";
+  if (own_status == 0) return has_problems ? "check-failed" : "passed";
+  return is_crash(own_status) ? "crashed" : "failed";
 }
 
 // The earliest finding or failure. Refusals are often only probes, so of those the last is taken.
@@ -54,14 +61,19 @@ Reporter::Reporter(sim::Fabric& fabric, ReportOptions options)
       earlier_events_(fabric.header().log.events),
       symbols_(fabric),
       notes_(origin_, options_, symbols_) {
+  // If the command cannot be started, an earlier run's files must not pass for this one's.
+  for (const std::string& path : output_files(options_)) {
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(std::filesystem::symlink_status(path, ignored))) {
+      std::filesystem::resize_file(path, 0, ignored);
+    }
+  }
   if (options_.check) fabric.record(sim::Recording::checks);
   if (options_.sites) fabric.record(sim::Recording::sites);
   if (wants_events()) fabric.record(sim::Recording::events);
 }
 
-bool Reporter::wants_events() const {
-  return !options_.reports.empty() || !options_.timeline.empty() || !options_.pcap.empty();
-}
+bool Reporter::wants_events() const { return !output_files(options_).empty(); }
 
 void Reporter::poll() {
   for (Remark& remark : notes_.take_urgent()) {
@@ -83,10 +95,11 @@ Report Reporter::judge(const RunOutcome& outcome) {
                 .findings = notes_.findings(true),
                 .explanations = notes_.explanations(is_saved || outcome.status != 0),
                 .waits = waits_};
-  const bool found = std::ranges::any_of(report.findings, &Remark::fails_run);
-  const int status = outcome.status == 0 && found ? kExitCheckFailed : outcome.status;
+  const bool has_problems =
+      std::ranges::any_of(report.findings, &Remark::fails_run) || !outcome.problems.empty();
+  const int status = outcome.status == 0 && has_problems ? kExitCheckFailed : outcome.status;
   report.status = status;
-  report.verdict = verdict_for(status, !waits_.empty(), found || !outcome.problems.empty());
+  report.verdict = verdict_for(outcome.status, !waits_.empty(), has_problems);
   if (status != 0) {
     report.cause = first_cause(report);
     report.repeat = outcome.repeat;
@@ -134,15 +147,15 @@ void Reporter::save(const Report& report, const std::vector<sim::LoggedEvent>& e
     if (lacking != 0) print("shadowverbs: " + path + " lacks " + counted(lacking, noun) + "\n");
   };
   const uint64_t lost = report.events_total - report.events_kept;
-  if (!options_.timeline.empty()) {
-    save_file(options_.timeline, timeline_json(origin_, events, report));
-    admit(options_.timeline, lost, "overwritten event");
+  if (options_.timeline) {
+    save_file(*options_.timeline, timeline_json(origin_, events, report));
+    admit(*options_.timeline, lost, "overwritten event");
   }
-  if (!options_.pcap.empty()) {
+  if (options_.pcap) {
     const Capture capture = capture_of(origin_, events);
-    save_file(options_.pcap, capture.file);
-    admit(options_.pcap, lost, "overwritten event");
-    admit(options_.pcap, capture.left_out, "later packet");
+    save_file(*options_.pcap, capture.file);
+    admit(*options_.pcap, lost, "overwritten event");
+    admit(*options_.pcap, capture.left_out, "later packet");
   }
 }
 
@@ -158,7 +171,12 @@ int Reporter::finish(const RunOutcome& outcome) {
     add_log(report, events);
   }
   print_ending(report);
-  save(report, events);
+  try {
+    save(report, events);
+  } catch (const Error& error) {
+    if (report.status == 0) throw;
+    print(sim::concat("shadowverbs: ", error.what(), "\n"));
+  }
   return static_cast<int>(report.status);
 }
 

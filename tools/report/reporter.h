@@ -10,9 +10,9 @@
 namespace sv::tools {
 
 struct RunOutcome {
-  std::string command;  // as a shell would take it
-  std::string repeat;   // the command that repeats the run; may be empty
-  int status = 0;       // as a shell gives it; kExitCheckFailed if only `problems` fail it
+  std::string command;                // as a shell would take it
+  std::string repeat;                 // the command that repeats the run; may be empty
+  int status = 0;                     // the command's own, as a shell gives it
   std::vector<std::string> problems;  // rules that never fired and the like; the caller prints them
 };
 
@@ -31,7 +31,7 @@ class Reporter {
   void time_is_up();
 
   // Prints the rest and writes the files. Returns the run's exit status, which is
-  // kExitCheckFailed if the command passed and a finding did not.
+  // kExitCheckFailed if the command passed and there is a finding or a problem.
   int finish(const RunOutcome& outcome);
 
  private:

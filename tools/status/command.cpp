@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "sim/os/error.h"
 #include "tools/cli/error.h"
 #include "tools/run/fabrics/store.h"
 #include "tools/status/status.h"
@@ -42,7 +43,12 @@ std::vector<FabricState> chosen_fabrics(const std::optional<std::string>& name) 
     if (name.value_or(each) != each) continue;
     const std::string folder = store_folder() + "/" + each;
     const FileLock lock = lock_fabric(folder);
-    if (std::filesystem::exists(folder + kReadyFile)) states.push_back(state_of(folder));
+    try {
+      if (std::filesystem::exists(folder + kReadyFile)) states.push_back(state_of(folder));
+    } catch (const sim::Error& error) {
+      if (name) throw;
+      std::fprintf(stderr, "shadowverbs: %s is left out: %s\n", each.c_str(), error.what());
+    }
   }
   if (name && states.empty()) throw Error(unknown("fabric", *name, {names.begin(), names.end()}));
   return states;

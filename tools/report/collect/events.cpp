@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sim/cm/registry.h"
 #include "sim/config/names.h"
 #include "sim/config/opcodes.h"
 #include "sim/log/reasons.h"
@@ -26,11 +27,6 @@ constexpr auto kResponses = std::to_array<std::string_view>(
     {"", "ACK", "READ response", "atomic response", "RNR NAK", "NAK: out of sequence",
      "NAK: invalid request", "NAK: access error", "NAK: operational error"});
 
-constexpr auto kCmEvents = std::to_array<std::string_view>(
-    {"ADDR_RESOLVED", "ADDR_ERROR", "ROUTE_RESOLVED", "ROUTE_ERROR", "CONNECT_REQUEST",
-     "CONNECT_RESPONSE", "CONNECT_ERROR", "UNREACHABLE", "REJECTED", "ESTABLISHED", "DISCONNECTED",
-     "DEVICE_REMOVAL", "MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE", "TIMEWAIT_EXIT"});
-
 // Small ones are counters, and large ones pointers.
 std::string wr_id(const Event& event) {
   return event.wr_id < 1'000'000 ? concat("wr_id ", event.wr_id)
@@ -45,8 +41,8 @@ std::string packets(const Event& event) {
 
 std::string describe_cqe(const Event& event) {
   static constexpr auto kForms = std::to_array<std::string_view>(
-      {"send CQE for WQE ", "send CQE up to PSN ", "receive CQE for slot ", "last send CQE",
-       "last receive CQE"});
+      {"send CQE for WQE ", "send CQE up to PSN ", "receive CQE for slot ", "terminal send CQE",
+       "terminal receive CQE"});
   std::string text(name_in(kForms, event.code));
   if (event.code < static_cast<uint8_t>(hw::CqeKind::send_terminal)) text += concat(event.offset);
   if (event.count > 1) text += concat(", ", event.count, " completions");
@@ -119,7 +115,7 @@ std::string describe(const Event& event) {
     case EventKind::cm:
       return concat("CM ", upper_case(words::cm_messages().name(event.code)));
     case EventKind::cm_event:
-      return concat("CM event ", name_in(kCmEvents, event.code));
+      return concat("CM event ", sim::cm::name_of(static_cast<sim::cm::EventType>(event.code)));
   }
   return "unknown";
 }

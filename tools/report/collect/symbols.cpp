@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
+#include <filesystem>
 #include <sstream>
 
 #include "sim/faults/verb.h"
@@ -26,13 +26,20 @@ std::string output_of(const std::string& command) {
   return output;
 }
 
+std::string relative_to_here(const std::string& path) {
+  std::error_code failure;
+  const std::string here = std::filesystem::current_path(failure).string() + "/";
+  const std::string plain = std::filesystem::path(path).lexically_normal();
+  return !failure && plain.starts_with(here) ? plain.substr(here.size()) : plain;
+}
+
 // `place` is "FILE:LINE", perhaps with " (discriminator N)"; what is unknown is "??" or "?".
 StackFrame described(StackFrame frame, const std::string& function, const std::string& place) {
   if (function != "??") frame.function = function;
   const size_t colon = place.rfind(':');
   if (colon == std::string::npos) return frame;
   frame.line = std::strtoull(place.c_str() + colon + 1, nullptr, 10);
-  if (frame.line != 0) frame.file = place.substr(0, colon);
+  if (frame.line != 0) frame.file = relative_to_here(place.substr(0, colon));
   return frame;
 }
 
@@ -56,6 +63,7 @@ void Symbols::look_up(std::span<const sim::Frame> frames) {
 
 void Symbols::look_up_in_module(const std::vector<sim::Frame>& frames) {
   const std::string module = sim::module_path(fabric_, frames.front());
+  const std::string shown = relative_to_here(module);
   // A report must not wait for a debuginfod server.
   std::string command = "DEBUGINFOD_URLS= addr2line -a -f -i -C -e " + shell_quote(module);
   // A return address belongs to the line after the call.
@@ -69,12 +77,12 @@ void Symbols::look_up_in_module(const std::vector<sim::Frame>& frames) {
       ++echoed;
     } else if (echoed != 0 && echoed <= frames.size() && std::getline(lines, place)) {
       const sim::Frame frame = frames[echoed - 1];
-      known_[frame.bits()].push_back(described({module, frame.offset}, line, place));
+      known_[frame.bits()].push_back(described({shown, frame.offset}, line, place));
     }
   }
   for (const sim::Frame frame : frames) {
     std::vector<StackFrame>& levels = known_[frame.bits()];
-    if (levels.empty()) levels.push_back({module, frame.offset});
+    if (levels.empty()) levels.push_back({shown, frame.offset});
   }
 }
 
@@ -84,6 +92,7 @@ std::vector<StackFrame> Symbols::stack(std::span<const sim::Frame> frames) {
     if (!frame) break;
     look_up(frames);
     for (const StackFrame& level : known_[frame.bits()]) {
+      if (level.function.starts_with("__libc_start")) return stack;
       if (stack.size() == 1 && is_inline_verb(stack.front())) stack.clear();
       stack.push_back(level);
       if (level.function == "main") return stack;

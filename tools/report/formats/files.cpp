@@ -14,9 +14,10 @@
 namespace sv::tools {
 
 ReportFormat format_of(const std::string& path) {
-  const std::string extension = json::folded(std::filesystem::path(path).extension().string());
-  if (extension.ends_with("json")) return ReportFormat::json;
-  if (extension.ends_with("html") || extension.ends_with("htm")) return ReportFormat::html;
+  std::string extension = std::filesystem::path(path).extension();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(letter));
+  if (extension == ".json") return ReportFormat::json;
+  if (extension == ".html" || extension == ".htm") return ReportFormat::html;
   throw Error("cannot tell the format of the report " + json::in_quotes(path) +
               ": end its name with .json or .html");
 }

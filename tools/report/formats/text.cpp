@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <map>
 
 #include "sim/os/text.h"
@@ -20,13 +19,6 @@ constexpr size_t kLastEventsShown = 6;
 
 std::string line(std::string_view margin, std::string_view text) {
   return concat(margin, printable(text), "\n");
-}
-
-std::string relative_to_here(const std::string& path) {
-  std::error_code failure;
-  const std::string here = std::filesystem::current_path(failure).string() + "/";
-  const std::string plain = std::filesystem::path(path).lexically_normal();
-  return !failure && plain.starts_with(here) ? plain.substr(here.size()) : plain;
 }
 
 }  // namespace
@@ -48,9 +40,8 @@ std::string describe(const Who& who) {
 }
 
 std::string describe(const StackFrame& frame) {
-  const std::string place =
-      frame.line != 0 ? concat(relative_to_here(frame.file), ":", frame.line)
-                      : concat(relative_to_here(frame.module), "+", sim::Hex{frame.offset});
+  const std::string place = frame.line != 0 ? concat(frame.file, ":", frame.line)
+                                            : concat(frame.module, "+", sim::Hex{frame.offset});
   return frame.function.empty() ? place : concat(frame.function, " (", place, ")");
 }
 
