@@ -3,7 +3,8 @@
 
 build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libibverbs-dev librdmacm-dev
   nlohmann-json3-dev valgrind)
-demo_packages=(binutils ibverbs-utils perftest)
+# netbase writes /etc/hosts where there is none, so that "localhost" resolves.
+demo_packages=(binutils ibverbs-utils netbase perftest)
 test_packages=("${demo_packages[@]}" doctest-dev librapidcheck-dev
   fio gdb gzip iproute2 libfabric-bin libopenmpi-dev libxml2-utils man-db openmpi-bin
   python3-jsonschema python3-pytest python3-pyverbs qperf rdmacm-utils ucx-utils util-linux zsh)
