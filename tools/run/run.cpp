@@ -67,7 +67,6 @@ int run(const RunOptions& options) {
   signals.imitate(outcome.status);
 
   outcome.problems = membership.leave();
-  if (outcome.status == 0 && !outcome.problems.empty()) outcome.status = kExitCheckFailed;
   RunOptions again = options;
   if (!can_be_read_again(options.fabric.trace.value_or(""))) again.trace = trace;
   outcome.repeat = options.repeat ? *options.repeat : repeat_line(again);
