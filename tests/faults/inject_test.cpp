@@ -43,6 +43,10 @@ TEST_CASE("rules are added, listed and removed") {
     CHECK(lab.inject({"--remove", "cut", "--list"}).out.starts_with("2\t"));
     CHECK(lab.inject({"--remove", "2", "--list"}).out.empty());
   }
+  SUBCASE("a list, as JSON text") {
+    CHECK(lab.inject({R"([{"on": "recv", "do": "rnr"}, {"on": "cqe", "do": "stale"}])"}).out ==
+          "3\n4\n");
+  }
   SUBCASE("all at once") { CHECK(lab.inject({"--remove-all", "--list"}).out.empty()); }
 }
 
