@@ -84,7 +84,7 @@ class Planner {
     const auto hold = [&](const char* name, std::string_view how) {
       add_rule(name, true, concat(R"("on": "cqe", "do": "hold", )", how, ", ", kBriefly));
     };
-    if (std::ranges::count(sites_, "ibv_req_notify_cq", &SiteAccount::what) != 0) {
+    if (std::ranges::count(sites_, "ibv_create_comp_channel", &SiteAccount::what) != 0) {
       hold("completions land just before the CQ is armed", R"("until": "arm")");
     }
     hold("send completions come after the next receive's",
