@@ -54,6 +54,20 @@ void print(const Outcome& outcome) {
   std::fflush(stdout);
 }
 
+std::string as_junit(const std::vector<Outcome>& outcomes) {
+  std::vector<TestCase> cases;
+  cases.reserve(outcomes.size());
+  for (const Outcome& outcome : outcomes) {
+    cases.push_back({.name = std::filesystem::path(outcome.source).stem(),
+                     .outcome = outcome.verdict,
+                     .message = outcome.message.substr(0, outcome.message.find('\n')),
+                     .details = outcome.message,
+                     .seconds = outcome.seconds,
+                     .file = outcome.source});
+  }
+  return junit_xml("shadowverbs replay", "shadowverbs.replay", cases);
+}
+
 int replay_all(const Request& request) {
   if (!request.files.empty() && play_if_launched(request.files.front(), request.play)) return 0;
 
@@ -77,7 +91,7 @@ int replay_all(const Request& request) {
   const size_t skipped = count_of(outcomes, Verdict::skipped);
   std::printf("%zu passed, %zu failed, %zu skipped\n", count_of(outcomes, Verdict::passed),
               failed + errors, skipped);
-  if (request.junit && !(junit << junit_xml(outcomes)).flush()) {
+  if (request.junit && !(junit << as_junit(outcomes)).flush()) {
     throw system_error("cannot write " + *request.junit);
   }
   if (skipped == outcomes.size()) throw Error("none of these scenarios can run on a real device");

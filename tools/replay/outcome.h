@@ -1,14 +1,15 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <string>
 #include <vector>
 
+#include "tools/report/formats/junit.h"
+
 namespace sv::tools::replay {
 
-// In rising order of gravity. An error is the scenario's own fault, or ours.
-enum class Verdict : uint8_t { skipped, passed, failed, error };
+// An error is the scenario's own fault, or ours.
+using Verdict = TestCase::Outcome;
 
 struct Outcome {
   std::string source;
@@ -20,7 +21,5 @@ struct Outcome {
 inline size_t count_of(const std::vector<Outcome>& outcomes, Verdict verdict) {
   return std::ranges::count(outcomes, verdict, &Outcome::verdict);
 }
-
-std::string junit_xml(const std::vector<Outcome>& outcomes);
 
 }  // namespace sv::tools::replay
