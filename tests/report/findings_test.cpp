@@ -1,0 +1,55 @@
+// Each finding, from a program that makes its mistake, and none from one that nearly does.
+#include <csignal>
+
+#include "programs.h"
+#include "sim/log/checks.h"
+
+namespace sv::test {
+namespace {
+
+Words checked(Words arguments, Words options = {}) {
+  arguments.insert(arguments.begin(), build_path("tests/report/report_misuse"));
+  options.emplace_back("--check");
+  return on_device(arguments, options);
+}
+
+TEST_CASE("each mistake is named, with its fix and a line of the program") {
+  for (const sim::CheckInfo& check : sim::kChecks) {
+    const std::string id(check.id);
+    // Some of these programs hang, so the finding must come while they still run.
+    Process process(checked({id}), {.timeout = std::chrono::seconds(30)});
+    process.wait_for_output(check.fix);
+    if (check.fails_run) process.signal(SIGTERM);
+    const Result result = process.wait();
+    INFO(result);
+    CHECK(result.printed((check.fails_run ? "finding " : "note ") + id + ": "));
+    CHECK(result.printed(check.fix));
+    CHECK(occurrences(result.err, "shadowverbs: finding ") ==
+          occurrences(result.err, "shadowverbs: finding " + id));
+    CHECK((result.status != 0) == check.fails_run);
+    if (id == "objects-leaked") continue;
+    CHECK(result.printed("misuse.c:"));
+  }
+}
+
+TEST_CASE("what stops short of a mistake is clean, whenever the device acts") {
+  for (const sim::CheckInfo& check : sim::kChecks) {
+    for (const char* schedule : {"eager", "lazy"}) {
+      const Result result =
+          run(checked({std::string(check.id), "nearly"}, {"--schedule", schedule}));
+      INFO(result);
+      CHECK(result.status == 0);
+      CHECK(result.err.empty());
+    }
+  }
+}
+
+TEST_CASE("every finding has an entry in the manual") {
+  const std::string manual = read_file(source_path("docs/checks.md"));
+  for (const sim::CheckInfo& check : sim::kChecks) {
+    CHECK_MESSAGE(contains(manual, "\n### " + std::string(check.id) + "\n"), check.id);
+  }
+}
+
+}  // namespace
+}  // namespace sv::test

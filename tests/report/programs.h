@@ -1,0 +1,35 @@
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "support/files.h"
+#include "support/process.h"
+
+namespace sv::test {
+
+inline Words example(const std::string& name) { return {build_path("examples/" + name)}; }
+
+inline Words traffic(Words arguments) {
+  arguments.insert(arguments.begin(), build_path("tests/report/report_traffic"));
+  return arguments;
+}
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+inline size_t occurrences(std::string_view text, std::string_view part) {
+  size_t count = 0;
+  for (size_t at = 0; (at = text.find(part, at)) != std::string_view::npos; ++at) ++count;
+  return count;
+}
+
+inline bool lacks(const std::string& program) {
+  if (is_installed(program)) return false;
+  MESSAGE("SKIPPED: " << program << " is not installed");
+  return true;
+}
+
+}  // namespace sv::test
