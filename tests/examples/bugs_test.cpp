@@ -1,4 +1,5 @@
 // Each example's bug is caught with a message that leads to its cause, and its fix is clean.
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <set>
@@ -120,10 +121,19 @@ TEST_CASE("every example is listed here and in the manual") {
 TEST_CASE("each bug is caught") {
   for (const Example& example : kExamples) {
     const TempFolder folder;
-    Words options = options_of(example, folder);
-    if (example.status == kHung) options.insert(options.end(), {"--timeout", "2"});
-    const Result result = expect(on_device({path_of(example)}, options), example.status);
+    const auto attempt = [&](const char* timeout) {
+      Words options = options_of(example, folder);
+      options.insert(options.end(), {"--timeout", timeout});
+      return run(on_device({path_of(example)}, options));
+    };
+    // On a busy machine a second may be up before the program has got as far as its bug.
+    Result result = attempt("1");
+    const auto is_shown = [&](const std::string& clue) { return result.printed(clue); };
+    if (result.status == kHung &&
+        (example.status != kHung || !std::ranges::all_of(example.clues, is_shown)))
+      result = attempt("20");
     INFO(result);
+    CHECK(result.status == example.status);
     for (const std::string& clue : example.clues) CHECK_MESSAGE(result.printed(clue), clue);
   }
 }
@@ -144,8 +154,11 @@ TEST_SUITE("searches") {
     for (const Example& example : kExamples) {
       if (example.explored.empty()) continue;
       const TempFolder folder;
-      const Result result = run(shadowverbs({"explore", "--max-bugs", "1", "--timeout", "2", "-o",
-                                             folder.path(), "--", path_of(example)}));
+      Words words{"explore", "--max-bugs", "1", "-o", folder.path()};
+      const bool always_hangs = example.status == kHung && example.trace.empty();
+      if (always_hangs) words.insert(words.end(), {"--timeout", "5"});
+      words.insert(words.end(), {"--", path_of(example)});
+      const Result result = run(shadowverbs(words), {.timeout = std::chrono::minutes(6)});
       INFO(result);
       CHECK(result.status != 0);
       CHECK(result.printed("bug 1: "));

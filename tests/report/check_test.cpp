@@ -79,7 +79,7 @@ TEST_CASE("a run on a kept fabric is not blamed for an earlier one's findings") 
 }
 
 TEST_CASE("--timeout says what each queue was waiting for") {
-  const Result result = run(on_device(traffic({"stall"}), {"--timeout", "2"}));
+  const Result result = run_until_stalled({});
   INFO(result);
   CHECK(result.status == 124);
   CHECK(result.printed("send queue: 1 WR waiting for the peer to post a receive"));

@@ -16,6 +16,15 @@ inline Words traffic(Words arguments) {
   return arguments;
 }
 
+// On a busy machine a second may be up before the program has got as far as its stall.
+inline Result run_until_stalled(Words options) {
+  options.insert(options.end(), {"--timeout", "1"});
+  const Result first = run(on_device(traffic({"stall"}), options));
+  options.back() = "20";
+  return first.printed("the peer to post a receive") ? first
+                                                     : run(on_device(traffic({"stall"}), options));
+}
+
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

@@ -60,7 +60,9 @@ TEST_CASE("the verdict goes by the command's own status") {
 }
 
 TEST_CASE("a storm of retries does not hide the post that began it") {
-  const Report report = report_of(traffic({"stall"}), {"--timeout", "2"});
+  const TempFolder folder;
+  run_until_stalled({"--report", folder / "run.json"});
+  const Report report = tools::load_report(folder / "run.json");
   CHECK(report.verdict == "timed-out");
   REQUIRE(!report.ladders.empty());
   CHECK(climbs(report.ladders.back(), {"post-send", "request", "response", "retry"}));
