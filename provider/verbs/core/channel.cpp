@@ -117,6 +117,7 @@ void Channel::withdraw(uint32_t handle) const {
 std::vector<ArmingHistory> Channel::histories() const {
   std::vector<ArmingHistory> found;
   const std::lock_guard lock(table_mutex());
+  found.reserve(sources_.size());
   for (const auto& [handle, source] : sources_)
     found.push_back(source->arming_->history(source->delivered_));
   return found;

@@ -91,6 +91,7 @@ void Context::destroy(uint32_t handle, const Object* object, std::string_view ki
 std::vector<std::string_view> Context::kinds_left() const {
   std::vector<std::string_view> kinds;
   const std::lock_guard lock(table_mutex());
+  kinds.reserve(objects_.size());
   for (const auto& [handle, object] : objects_) kinds.push_back(object->kind());
   return kinds;
 }

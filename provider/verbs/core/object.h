@@ -30,8 +30,7 @@ class Quota {
 
 class Object : public std::enable_shared_from_this<Object> {
  public:
-  explicit Object(Context& context, std::optional<sim::Resource> counted_as = {},
-                  uint32_t amount = 1);
+  Object(Context& context, std::optional<sim::Resource> counted_as, uint32_t amount);
   Object(const Object&) = delete;
   Object& operator=(const Object&) = delete;
   virtual ~Object() = default;
@@ -73,8 +72,6 @@ class ObjectOf : public Object {
   // Whether Context::all() can find them.
   static constexpr bool kIsListed = false;
 
-  using Object::Object;
-
   // From any pointer to the start of a Public.
   static Self& of(const void* shown) {
     return *static_cast<Self*>(static_cast<const Shown*>(shown)->owner);
@@ -83,6 +80,11 @@ class ObjectOf : public Object {
   std::string_view kind() const override { return Self::kKind; }
 
  private:
+  friend Self;
+
+  explicit ObjectOf(Context& context, std::optional<sim::Resource> counted_as = {}, uint32_t amount = 1)
+      : Object(context, counted_as, amount) {}
+
   struct Shown {
     Public value;
     ObjectOf* owner;
