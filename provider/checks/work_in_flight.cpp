@@ -33,16 +33,25 @@ uint64_t digest_bytes(const iovec& buffer) {
 void WorkInFlight::note_post(const hw::SendWqe& wqe, hw::WqeOffset offset, sim::Frame site) {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(has_posted_, true)) compare_with_peer(process_, qp_, Moment::first_post);
+  check_can_drain();
   unsignaled_run_ = wqe.signaled ? 0 : unsignaled_run_ + 1;
-  if (unsignaled_run_ == qp_.send_capacity && qp_.current_state() == IBV_QPS_RTS) {
-    report_here(process_, sim::Check::send_queue_unsignaled, qp_.ordinal,
-                concat("all ", qp_.send_capacity, " WRs in the send queue of QP ", qp_.ordinal,
-                       " are unsignaled, so no completion will ever free a slot"));
-  }
   if (wqe.sge_count == 0) return;
   Work& work = work_.emplace_back(Work{
       offset, wqe.opcode, wqe.signaled, wqe.wr_id, site, {wqe.sges(), wqe.sges() + wqe.sge_count}});
   if (!sim::info(wqe.opcode).fetches()) work.digest = digest_of(work);
+}
+
+void WorkInFlight::note_full_queue() {
+  const std::lock_guard lock(mutex_);
+  check_can_drain();
+}
+
+// To fill the queue does no harm to a program that then posts no more.
+void WorkInFlight::check_can_drain() {
+  if (unsignaled_run_ != qp_.send_capacity || qp_.current_state() != IBV_QPS_RTS) return;
+  report_here(process_, sim::Check::send_queue_unsignaled, qp_.ordinal,
+              concat("all ", qp_.send_capacity, " WRs in the send queue of QP ", qp_.ordinal,
+                     " are unsignaled, so no completion will ever free a slot"));
 }
 
 // None if the memory cannot be read safely, or is not the program's to change.

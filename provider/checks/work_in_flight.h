@@ -16,6 +16,7 @@ class WorkInFlight {
   WorkInFlight(sim::Process& process, const sim::QpContext& qp) : process_(process), qp_(qp) {}
 
   void note_post(const hw::SendWqe& wqe, hw::WqeOffset offset, sim::Frame site);
+  void note_full_queue();
   // Of either of the QP's queues.
   void note_completion(const shadow::Completion& completion);
   void reset();
@@ -36,6 +37,7 @@ class WorkInFlight {
 
   std::optional<uint64_t> digest_of(const Work& work) const;
   bool has_finished(const Work& work) const;
+  void check_can_drain();
   void check_unchanged(const Work& work);
 
   sim::Process& process_;

@@ -9,6 +9,35 @@
 
 namespace sv::sim {
 
+// A slot whose writer was stopped, or just slow, takes room until the poller has been past it. That
+// must not overrun a CQ that is large enough for its completions.
+bool CqWriter::use_spare_slots(uint32_t needed) {
+  if (cq_.overrun || cq_.ring.load() != ring_ref_) return false;
+  RingHeader& header = fabric_.at(ring_ref_);
+  const uint32_t limit = header.limit;
+  const uint32_t capacity = std::min(cq_.capacity, Limits{}.max_cqe);
+  const uint32_t first = limit - capacity;
+  uint32_t wasted = 0;
+  for (uint32_t position = first; position != limit + kSpareCqSlots; ++position) {
+    if (ring_.phase(position) >= CqRing::Phase::cancelled) ++wasted;
+  }
+  const uint32_t end = limit + std::min(wasted, kSpareCqSlots);
+  uint32_t unclaimed = 0;
+  for (uint32_t position = first; position != end; ++position) {
+    if (!ring_.phase(position)) ++unclaimed;
+  }
+  if (unclaimed < needed) return false;
+  header.known_limit = end;
+  return true;
+}
+
+CqWriter::Room CqWriter::claim_spare_slot() {
+  for (uint32_t tries = 0; tries < 2 * kSpareCqSlots && use_spare_slots(1); ++tries) {
+    if (try_claim()) return Room::found;
+  }
+  return find_no_room();
+}
+
 CqWriter::Room CqWriter::find_no_room() {
   if (cq_.overrun) return Room::overrun;
   if (cq_.ring.load() != ring_ref_) return Room::moving;

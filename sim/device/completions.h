@@ -23,6 +23,9 @@ struct CqEntry {
 
 using CqRing = SlotRing<CqEntry>;
 
+// Beyond a CQ's capacity, in place of slots that writers have claimed and never filled.
+inline constexpr uint32_t kSpareCqSlots = 32;
+
 // Writes one CQE, in two steps so that the writer can think again once it has its place.
 class CqWriter {
  public:
@@ -44,8 +47,11 @@ class CqWriter {
 
   // Overrun is counted in work completions, so that coalescing hides no undersized CQ.
   Room claim(uint32_t completions = 1) {
-    if (completions > 1 && !cq_.overrun && !ring_.take_room(completions - 1)) return find_no_room();
-    return try_claim() ? Room::found : find_no_room();
+    if (completions > 1 && !cq_.overrun && !ring_.take_room(completions - 1)) {
+      if (!use_spare_slots(completions)) return find_no_room();
+      ring_.charge(completions - 1);
+    }
+    return try_claim() ? Room::found : claim_spare_slot();
   }
   // For one completion; a full CQ is left as it is.
   bool try_claim() {
@@ -62,6 +68,8 @@ class CqWriter {
   bool publish(const hw::Cqe& cqe, bool solicited);
 
  private:
+  bool use_spare_slots(uint32_t needed);
+  Room claim_spare_slot();
   Room find_no_room();
 
   Fabric& fabric_;

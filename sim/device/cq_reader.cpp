@@ -34,8 +34,9 @@ CqReader::CqReader(Process& process, uint32_t device, uint32_t capacity)
 }
 
 Shared<RingHeader> CqReader::make_ring(uint32_t capacity) {
-  Shared<RingHeader> memory(process_.arena(), CqRing::bytes_for(capacity));
-  CqRing::format(*memory, capacity);
+  Shared<RingHeader> memory(process_.arena(), CqRing::bytes_for(capacity + kSpareCqSlots));
+  CqRing::format(*memory, capacity + kSpareCqSlots);
+  memory->limit = capacity;
   return memory;
 }
 
@@ -50,7 +51,7 @@ void CqReader::detach(uint32_t member) {
 }
 
 void CqReader::watch_front() {
-  awaited_lap_.store(ring_.next_lap(head_), std::memory_order_relaxed);
+  awaited_lap_.store(ring_.next_lap(head_), std::memory_order_release);
   watched_.store(&ring_.watch(head_), std::memory_order_release);
 }
 

@@ -22,9 +22,9 @@ class CqReader {
   // True if there is surely nothing to read. It takes no lock and writes nothing.
   bool is_quiet() const {
     const uint64_t front =
-        watched_.load(std::memory_order_acquire)->load(std::memory_order_relaxed);
-    return front >> 32 != awaited_lap_.load(std::memory_order_relaxed) &&
-           context_.attention.load(std::memory_order_relaxed) == 0;
+        watched_.load(std::memory_order_acquire)->load(std::memory_order_acquire);
+    return front >> 32 != awaited_lap_.load(std::memory_order_acquire) &&
+           context_.attention.load(std::memory_order_acquire) == 0;
   }
   bool has_backlog() const { return !backlog_.empty() || gate_.is_holding(); }
   // Of those taken in: whether any yields a completion that was not made by a flush.

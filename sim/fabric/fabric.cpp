@@ -7,12 +7,15 @@
 #include "sim/fabric/contexts.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
+#include "sim/os/memcheck.h"
 #include "sim/os/system.h"
 
 namespace sv::sim {
 namespace {
 
 constexpr Time kVirtualEpoch = std::chrono::seconds(1);  // so that a time of 0 can mean "none"
+
+constexpr uint64_t kLayoutBytes = sizeof(FabricLayout);
 
 std::string build_name() {
   constexpr uint64_t kLayout = mix(sizeof(FabricHeader), sizeof(FabricLayout), sizeof(QpContext),
@@ -50,6 +53,11 @@ void make_robust(pthread_mutex_t& mutex) {
   pthread_mutexattr_destroy(&attributes);
 }
 
+void show_arenas(std::byte* base, uint64_t end) {
+  if (end <= kLayoutBytes) return;
+  os::show_to_memcheck(base + kLayoutBytes, std::min(end, kFabricBytes) - kLayoutBytes);
+}
+
 void format(FabricHeader& header, const FabricConfig& config) {
   header.build = FixedText<63>(build_name());
   header.identity = os::random_bits();
@@ -77,6 +85,7 @@ Fabric::Fabric(std::string folder, int descriptor) : folder_(std::move(folder)) 
   }
   madvise(base, kFabricBytes, MADV_DONTDUMP);
   base_ = static_cast<std::byte*>(base);
+  os::hide_from_memcheck(base_ + kLayoutBytes, kFabricBytes - kLayoutBytes);
 }
 
 Fabric::~Fabric() { munmap(base_, kFabricBytes); }
@@ -163,6 +172,7 @@ void Fabric::commit(const void* address, size_t bytes) const {
   if (end + kLargestObject > static_cast<uint64_t>(status.st_size)) {
     reserve(descriptor, folder_, (end / kExtentBytes + 1) * kExtentBytes + kLargestObject, 1);
   }
+  show_arenas(base_, std::max<uint64_t>(end, status.st_size));
   if (end > checked_bytes_) checked_bytes_ = end;
 }
 
@@ -176,6 +186,7 @@ std::byte* Fabric::beyond_checked(uint64_t offset) const {
   if (os::call(SYS_newfstatat, AT_FDCWD, file().c_str(), &status, 0) == 0 &&
       status.st_ino == inode_) {
     const uint64_t size = std::min<uint64_t>(status.st_size, kFabricBytes);
+    show_arenas(base_, size);
     if (size > sizeof(FabricLayout) + kLargestObject) checked_bytes_ = size - kLargestObject;
   }
   alignas(4096) static std::array<std::byte, kLargestObject> scratch;

@@ -59,6 +59,7 @@ struct ProcessRecord {
 
   // Written once, before the tenant is named.
   int32_t pid;
+  int32_t thread;  // the service thread: unlike the first, it lives as long as the process
   uint64_t pid_namespace;
   uint64_t guard_address;  // of a page that no other process, nor this one after exec, has mapped
   uint32_t order;          // from 1, by first use of the fabric

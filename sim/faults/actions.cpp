@@ -20,7 +20,7 @@ class QpAction {
 
   // False if there was nothing to act on.
   bool apply(QpContext& qp) {
-    const Reason reason{.text = concat("injected by ", label_of(rule_)), .injected = true};
+    const Reason reason = injected_by(rule_);
     const ibv_event_type event = rule_.action == Action::qp_error     ? IBV_EVENT_QP_FATAL
                                  : rule_.action == Action::cq_overrun ? IBV_EVENT_CQ_ERR
                                                                       : rule_.event;
@@ -99,6 +99,10 @@ bool raise_on_own_ports(Process& process, const Rule& rule) {
 
 }  // namespace
 
+Reason injected_by(const Rule& rule) {
+  return {.text = concat("injected by ", label_of(rule)), .injected = true};
+}
+
 void perform(Process& process, const ArmedRule& rule, const FaultTarget& target) {
   Fabric& fabric = process.fabric();
   if (is_impairment(rule.action)) {
@@ -119,17 +123,15 @@ void perform(Process& process, const ArmedRule& rule, const FaultTarget& target)
   }
 }
 
-void obey_order(Process& process, RuleRecord& record, const Process::CmOrder* cm) {
+void obey_order(Process& process, RuleRecord& record) {
   const Rule rule = record.rule;
-  if (is_impairment(rule.action)) return;
-  bool acted = false;
-  if (rule.action == Action::cm_event || rule.action == Action::disconnect) {
-    acted = cm != nullptr && (*cm)(rule, record.ordered_device);
-  } else if (rule.action == Action::async_event && is_port_event(rule.event)) {
-    acted = raise_on_own_ports(process, rule);
-  } else {
-    acted = act_on_own_qps(process, rule, std::nullopt);
-  }
+  // The connection manager follows its own orders.
+  if (is_impairment(rule.action) || rule.action == Action::cm_event ||
+      rule.action == Action::disconnect)
+    return;
+  const bool acted = rule.action == Action::async_event && is_port_event(rule.event)
+                         ? raise_on_own_ports(process, rule)
+                         : act_on_own_qps(process, rule, std::nullopt);
   if (acted && rule.on == Point::time) {
     count_firing(process.fabric(), record, {process.record().order}, ++record.matched);
   }

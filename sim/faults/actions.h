@@ -8,6 +8,8 @@ namespace sv::sim {
 
 inline bool is_general(Action action) { return action >= Action::qp_error; }
 
+Reason injected_by(const Rule& rule);
+
 struct FaultTarget {
   Identity party;
   ProcessId owner;
@@ -18,6 +20,6 @@ struct FaultTarget {
 void perform(Process& process, const ArmedRule& rule, const FaultTarget& target);
 
 // This process's part of what a rule has ordered all to do.
-void obey_order(Process& process, RuleRecord& record, const Process::CmOrder* cm);
+void obey_order(Process& process, RuleRecord& record);
 
 }  // namespace sv::sim

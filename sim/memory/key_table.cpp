@@ -67,18 +67,25 @@ void KeyTable::redefine(hw::Key key, const Region& region) {
 
 void KeyTable::remove(hw::Key key) {
   const std::lock_guard lock(mutex_);
-  if (KeyEntry* entry = find(key)) entry->pd = 0;  // so that a late bind finds no window
-  region_of_window_.erase(key.index());
+  if (KeyEntry* entry = find(key))
+    entry->key = entry->pd = 0;  // so that a late bind finds no window
+  forget_binding(key.index());
   unused_.push_back(key.index());
 }
 
 bool KeyTable::has_windows(hw::Key region) {
   const std::lock_guard lock(mutex_);
   // A peer may have ended the window, and cannot tell this map.
-  return std::ranges::any_of(region_of_window_, [&](const auto& binding) {
-    const KeyEntry* window = find(hw::Key(binding.first, 0));
-    return binding.second == region && window != nullptr && window->key != 0;
-  });
+  for (auto binding = windows_of_region_.lower_bound({region.value(), 0});
+       binding != windows_of_region_.end() && binding->first == region.value(); ++binding) {
+    if (find(hw::Key(binding->second, 0))->key != 0) return true;
+  }
+  return false;
+}
+
+void KeyTable::forget_binding(uint32_t window) {
+  if (const auto binding = region_of_window_.extract(window))
+    windows_of_region_.erase({binding.mapped(), window});
 }
 
 std::optional<Reason> KeyTable::unbind_for(const hw::WindowBinding& binding, uint32_t pd) {
@@ -125,7 +132,9 @@ std::optional<Reason> KeyTable::bind(const hw::WindowBinding& binding, uint32_t 
             .length = binding.length,
             .address = reinterpret_cast<uint64_t>(translate(*region, access).iov_base)});
   window.qpn = qpn;
-  region_of_window_[binding.window.index()] = binding.region;
+  forget_binding(binding.window.index());
+  region_of_window_.emplace(binding.window.index(), binding.region.value());
+  windows_of_region_.emplace(binding.region.value(), binding.window.index());
   window.key = binding.window.value();
   return std::nullopt;
 }

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
+#include <set>
 
 #include "sim/memory/keys.h"
 #include "sim/process/arena.h"
@@ -41,13 +43,15 @@ class KeyTable {
 
  private:
   void grow();
+  void forget_binding(uint32_t window);
 
   Arena& arena_;
   ProcessRecord& record_;
   std::mutex mutex_;
   std::vector<Shared<KeyChunk>> chunks_;
   std::deque<uint32_t> unused_;  // oldest first, so that a stale key stays recognisable
-  std::map<uint32_t, hw::Key> region_of_window_;  // by the window's index
+  std::map<uint32_t, uint32_t> region_of_window_;              // by the window's index
+  std::set<std::pair<uint32_t, uint32_t>> windows_of_region_;  // the same pairs, turned round
 };
 
 // Ends a type 2 window, as LOCAL_INV and SEND_WITH_INV do. `qpn` is given for the remote form.

@@ -124,7 +124,7 @@ std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, Pie
   __atomic_store_n(&theirs[0].iov_base, first.iov_base, __ATOMIC_SEQ_CST);
   if (visit.is_revoked()) return Copied::not_now;
   const long moved =
-      os::call_unchecked(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, host.pid,
+      os::call_unchecked(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, host.thread,
                          ours.data(), ours.size(), theirs.data(), rest.size() + 1, 0);
   if (moved == total && (is_guarded || fabric_.is_alive(visit.host()))) return Copied::all;
   if (!fabric_.is_alive(visit.host())) return Copied::not_now;
@@ -168,9 +168,9 @@ std::shared_ptr<PeerMemory::MemoryFile> PeerMemory::file_of(ProcessId host) {
   const ProcessRecord& record = fabric_.process(host);
   os::Descriptor file;
   if (host == self_) {
-    file = os::open("/proc/self/mem", O_RDWR);
+    file = os::open("/proc/thread-self/mem", O_RDWR);
   } else if (record.pid_namespace == fabric_.process(self_).pid_namespace && os::has_own_proc()) {
-    file = os::open(concat("/proc/", record.pid, "/mem"), O_RDWR);
+    file = os::open(concat("/proc/", record.thread, "/mem"), O_RDWR);
   }
   if (!file && host != self_) file = ask_for_file(host);
   // Still alive after the open: so the PID was still its own.
@@ -200,7 +200,7 @@ void PeerMemory::answer_requests() {
     for (uint64_t bits = requests[word] != 0 ? requests[word].exchange(0) : 0; bits != 0;
          bits &= bits - 1) {
       const ProcessId asker = fabric_.header().processes[word * 64 + std::countr_zero(bits)].tenant;
-      const os::Descriptor memory = os::open("/proc/self/mem", O_RDWR);
+      const os::Descriptor memory = os::open("/proc/thread-self/mem", O_RDWR);
       if (memory) {
         os::send_descriptor(fabric_.folder(), socket_name(asker, self_), memory);
         continue;

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "sim/os/system.h"
+#include "sim/os/memcheck.h"
 
 namespace sv::sim::os {
 namespace {
@@ -38,7 +38,7 @@ bool maps_allow(const std::string& maps, uint64_t address, uint64_t end, bool wr
 
 bool is_mapped(uint64_t address, uint64_t length) {
   const uint64_t start = page_start(address);
-  return call(SYS_msync, start, address + length - start, MS_ASYNC) != -ENOMEM;
+  return call_unchecked(SYS_msync, start, address + length - start, MS_ASYNC) != -ENOMEM;
 }
 
 bool is_accessible(uint64_t address, uint64_t length, bool writing) {

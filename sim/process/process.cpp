@@ -185,13 +185,12 @@ void Process::attend() {
   std::unique_lock lock(hooks_mutex_);
   std::erase_if(hooks_, [](const auto& hook) { return hook.expired(); });
   const auto hooks = hooks_;
-  const auto cm_orders = cm_orders_.lock();
   lock.unlock();
 
   for (RuleRecord& rule : rule_records(fabric_)) {
     const uint32_t orders = rule.orders;
     if (orders == 0 || std::exchange(orders_done_[rule.id], orders) == orders) continue;
-    obey_order(*this, rule, cm_orders.get());
+    obey_order(*this, rule);
   }
   for (uint32_t device = 0; device < fabric_.config().device_count; ++device) {
     if (!fabric_.is_fatal(device) || failed_devices_[device]) continue;
@@ -226,16 +225,8 @@ std::shared_ptr<Process::Hook> Process::add_hook(Hook hook) {
   return kept;
 }
 
-std::shared_ptr<Process::CmOrder> Process::take_cm_orders(CmOrder handler) {
-  auto kept = std::make_shared<CmOrder>(std::move(handler));
-  const std::lock_guard lock(hooks_mutex_);
-  cm_orders_ = kept;
-  return kept;
-}
-
-bool Process::quiesce() {
+void Process::quiesce() {
   if (see_visitors_out(fabric_, id_)) arena_.quarantine();
-  return !has_stopped_visitor(fabric_, id_);
 }
 
 void Process::drive() {

@@ -50,15 +50,9 @@ class Process {
   using Hook = std::function<void()>;
   [[nodiscard]] std::shared_ptr<Hook> add_hook(Hook hook);
 
-  // Likewise for each firing, anywhere on the fabric, of a rule that does `cm_event` or, at a
-  // time, `disconnect`. `device` is the one that it fired on; for a time rule, go by its match.
-  // It says whether it found anything to act on.
-  using CmOrder = std::function<bool(const Rule& rule, uint32_t device)>;
-  [[nodiscard]] std::shared_ptr<CmOrder> take_cm_orders(CmOrder handler);
-
   // Waits until each Visit to this process that has begun is over, or can do no more harm.
-  // False if a stopped visitor is left inside. Never call it while visiting.
-  bool quiesce();
+  // Never call it while visiting.
+  void quiesce();
 
   // For a thread that polls or is about to wait: does what has been put off or has come due.
   bool has_work() const { return doorbells_.pending() || timers_.next() != kNever; }
@@ -92,7 +86,6 @@ class Process {
 
   std::mutex hooks_mutex_;
   std::vector<std::weak_ptr<Hook>> hooks_;
-  std::weak_ptr<CmOrder> cm_orders_;
 
   // The service thread's own.
   std::map<uint32_t, uint32_t> orders_done_;  // by rule id

@@ -55,7 +55,8 @@ void admit_siblings(const Fabric& fabric) {
     }
     const std::string status = os::read_file(concat("/proc/", ancestor, "/status")).value_or("");
     const size_t field = status.find("\nPPid:");
-    ancestor = field == std::string::npos ? 0 : std::atoi(status.c_str() + field + 6);
+    if (field == std::string::npos) return;
+    ancestor = static_cast<pid_t>(std::strtol(status.c_str() + field + 6, nullptr, 10));
   }
 }
 
@@ -75,6 +76,7 @@ void fill_record(Fabric& fabric, ProcessId id, const Self& self) {
   fabric.commit(&record, sizeof record);
   std::memset(static_cast<void*>(&record), 0, offsetof(ProcessRecord, visits));
   record.pid = self.pid;
+  record.thread = gettid();
   record.pid_namespace = pid_namespace();
   record.guard_address = self.guard_address;
   record.order = self.order;
@@ -106,7 +108,7 @@ ProcessId move_in(Fabric& fabric) {
     while (used <= index && !header.process_slots_used.compare_exchange_weak(used, index + 1)) {
     }
     slot.tenant = id;
-    static_cast<void>(held.release());
+    std::ignore = held.release();
     return id;
   }
   refuse(EUSERS, "a fabric takes ", kMaxProcesses, " processes at a time");

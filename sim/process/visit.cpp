@@ -14,6 +14,7 @@ constexpr uint64_t kMarks = VisitSlot::kRevoked | VisitSlot::kQuarantined;
 constexpr int kSpins = 200;
 constexpr Duration kFirstLook = 1ms;
 constexpr Duration kDyingCopy = 100ms;   // a killed thread finishes the pages that it has pinned
+constexpr Duration kLongestCopy = 20s;  // past this, the slot is damaged
 constexpr Duration kUnseenVisitor = 2s;  // frozen, or in a PID namespace that we cannot look into
 
 enum class Running : uint8_t { no, yes, unknown };
@@ -31,7 +32,7 @@ Running is_running(const Fabric& fabric, ProcessId host, ProcessId visitor, int3
   };
   // `thread` is the last to have copied from this slot, if any has.
   char state = state_of(thread);
-  if (state == '\0') state = state_of(record.pid);
+  if (state == '\0') state = state_of(record.thread);
   if (state == '\0') return fabric.is_alive(visitor) ? Running::unknown : Running::no;
   return std::string_view("TtZX").find(state) == std::string_view::npos ? Running::yes
                                                                         : Running::no;
@@ -55,8 +56,9 @@ bool see_out(const Fabric& fabric, ProcessId host, VisitSlot& slot, uint64_t sta
     const Duration waited = os::monotonic_time() - start;
     const bool alive = fabric.is_alive(visitor);
     const auto is_still = [&] {
-      return is_running(fabric, host, visitor, slot.thread) == Running::no ||
-             waited > (alive ? kUnseenVisitor : kDyingCopy);
+      const Running running = is_running(fabric, host, visitor, slot.thread);
+      return running == Running::no ||
+             waited > (!alive ? kDyingCopy : running == Running::yes ? kLongestCopy : kUnseenVisitor);
     };
     if ((!alive || waited > kFirstLook) && is_still()) {
       revoke(slot, state);

@@ -9,7 +9,7 @@
 
 namespace sv::sim {
 
-// Keep it short, and never sleep or take a private lock inside one.
+// Keep it short, and take no lock inside one that is held while waiting for visits.
 class Visit {
  public:
   Visit(Process& visitor, ProcessId host) : visitor_(visitor), host_(host) {

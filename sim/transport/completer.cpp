@@ -13,7 +13,6 @@
 namespace sv::sim {
 namespace {
 
-constexpr uint8_t kUnlimited = 7;
 // Past this the PSNs that a cumulative CQE would cover could wrap, so it names a WQE instead.
 constexpr uint64_t kMostCoveredPsns = hw::Psn::kWindow / 2;
 
@@ -227,9 +226,16 @@ void Requester::finish_oldest() {
   write_cqe(offset, hw::CqeKind::send_by_offset, IBV_WC_SUCCESS, 1);
 }
 
+// It yields no completion, so it must not be what overruns the CQ.
 void Requester::cover_finished() {
   if (!running_ || covered_ == oldest_) return;
-  write_cqe(oldest_ + UINT32_MAX, hw::CqeKind::send_by_offset, IBV_WC_SUCCESS, 1);
+  CqWriter writer(fabric_, process_.id(), process_.id(), qp_.send_completions);
+  if (!writer.try_claim()) return;
+  writer.entry().set_target(0, 0);
+  if (!writer.publish({.key = oldest_.value() - 1, .completions = 1, .kind = hw::CqeKind::send_by_offset}, false)) return;
+  covered_ = oldest_;
+  uncovered_psns_ = 0;
+  qp_.requester.covered = covered_.value();
 }
 
 // Errors are reported in order, so one found early waits for the WRs before it.

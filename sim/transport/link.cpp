@@ -25,7 +25,8 @@ PacketKind kind_of(ResponseKind kind) {
 
 }  // namespace
 
-Time Link::Lane::next_due() const {
+Time Link::Lane::begin_waiting(Time now) {
+  if (overtaken && overtaken->due == kNever) overtaken->due = now + kOvertakingBound;
   return std::min(queue.empty() ? kNever : queue.front().due, overtaken ? overtaken->due : kNever);
 }
 
@@ -143,7 +144,7 @@ void Link::enter(Lane& lane, Packet packet, PacketKind kind) {
   }
   for (; copies > 1; --copies) lane.push(packet);
   if (!overtaken || lane.overtaken) return lane.push(std::move(packet));
-  packet.due = std::max(packet.due, fabric.now()) + kOvertakingBound;
+  packet.due = kNever;
   lane.overtaken = std::move(packet);
 }
 

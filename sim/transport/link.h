@@ -38,7 +38,11 @@ class Link {
   bool is_full() const { return outward_.queue.size() >= kLanePackets; }
   // The responder has put the first packet off, which is not the silence that a timeout is for.
   bool is_stalled() const { return stalled_since_.has_value(); }
-  Time next_due() const { return std::min(outward_.next_due(), homeward_.next_due()); }
+  // For a requester that has sent all it can. Only now does an overtaken packet's wait begin, or
+  // a sender that lost its core between two packets would undo the reordering.
+  Time begin_waiting(Time now) {
+    return std::min(outward_.begin_waiting(now), homeward_.begin_waiting(now));
+  }
   void clear();
 
  private:
@@ -57,7 +61,7 @@ class Link {
     std::optional<Packet> overtaken;  // waits for the next packet, or for its time
 
     bool is_empty() const { return queue.empty() && !overtaken; }
-    Time next_due() const;
+    Time begin_waiting(Time now);
     void push(Packet packet);
     Packet* front_if_due(Time now);
   };

@@ -187,8 +187,8 @@ void Requester::set_timer() {
       connection_.timeout != Duration{}) {
     ack_deadline_ = fabric_.now() + connection_.timeout;
   }
-  const Time due =
-      std::min({ack_deadline_, link_.next_due(), paused_until_ != Time{} ? paused_until_ : kNever});
+  const Time due = std::min({ack_deadline_, link_.begin_waiting(fabric_.now()),
+                             paused_until_ != Time{} ? paused_until_ : kNever});
   if (due >= timer_) return;
   timer_ = due;
   process_.timers().at(due, [weak = weak_from_this(), due] {

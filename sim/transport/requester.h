@@ -56,6 +56,8 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   Frame& site_of(hw::WqeOffset offset) { return progress(offset).site; }
 
  private:
+  static constexpr uint8_t kUnlimited = 7;  // as a retry count
+
   struct Progress {
     hw::Psn first_psn;
     uint32_t packets = 0;  // 0 for a local WR

@@ -15,11 +15,6 @@ constexpr uint32_t kPacketsInFlight = 1024;  // when they travel one by one
 constexpr uint32_t kPacketsPerAck = 64;
 constexpr uint32_t kPacketsPerRead = 256;
 constexpr uint32_t kOwnQkey = 1U << 31;
-constexpr uint8_t kUnlimited = 7;
-
-Reason injected_by(const Rule& rule) {
-  return {.text = concat("injected by ", label_of(rule)), .injected = true};
-}
 
 bool is_refusal(const ArmedRule* rule) {
   return rule != nullptr && rule->action == Action::fail && rule->status != IBV_WC_RETRY_EXC_ERR;

@@ -3,7 +3,7 @@
 #include "sim/config/opcodes.h"
 #include "sim/device/qp_errors.h"
 #include "sim/fabric/events.h"
-#include "sim/faults/rulebook.h"
+#include "sim/faults/actions.h"
 #include "sim/os/text.h"
 
 namespace sv::sim {
@@ -101,6 +101,7 @@ Responder::Step Responder::find_shared_queue() {
     if (*home_) srq = look_up<ReceiveQueueContext>(fabric_, block, number, Numbered::srq);
   }
   if (srq == nullptr || srq->xrcd != qp_.xrcd) {
+    if (!fabric_.is_alive(visit_.host())) return Response::silent(Silence::peer_dead);
     return refuse(ResponseKind::invalid_request, {concat("SRQ number ", Hex{number.value()},
                                                          " is not in the target's XRC domain")});
   }
@@ -178,7 +179,7 @@ Response Responder::refuse(ResponseKind nak, Reason reason) {
 }
 
 Response Responder::refuse_by_rule() {
-  Reason reason{.text = concat("injected by ", label_of(*request_.refusal)), .injected = true};
+  Reason reason = injected_by(*request_.refusal);
   switch (request_.refusal->status) {
     case IBV_WC_RNR_RETRY_EXC_ERR:
       return not_ready(std::move(reason));

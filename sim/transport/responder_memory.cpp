@@ -10,6 +10,13 @@ namespace {
 
 constexpr uint64_t kAtomicBytes = sizeof(uint64_t);
 
+// Makes each atomic atomic with respect to every other on the fabric. It is chosen by the offset in
+// the page, which is the same for every mapping of one word.
+std::atomic<uint64_t>& lock_of(const Fabric& fabric, const iovec& word) {
+  auto& locks = fabric.header().atomic_locks;
+  return locks[reinterpret_cast<uint64_t>(word.iov_base) / kAtomicBytes % locks.size()];
+}
+
 Reason misaligned(uint64_t address) {
   return {concat("its address, ", Hex{address}, ", is not a multiple of 8")};
 }
@@ -82,8 +89,12 @@ Response Responder::execute_write() {
     if (Step end = take_receive()) return *end;
   }
   const iovec target = part(whole, state_.received, request_.length);
-  const auto way = request_.opcode == hw::Opcode::atomic_write ? PeerMemory::Way::to_host_at_once
-                                                               : PeerMemory::Way::to_host;
+  std::optional<SharedLock> lock;
+  if (request_.opcode == hw::Opcode::atomic_write &&
+      !lock.emplace(*home_, lock_of(fabric_, target))) {
+    return Response::not_now(Silence::peer_stuck);
+  }
+  const auto way = lock ? PeerMemory::Way::to_host_at_once : PeerMemory::Way::to_host;
   if (Step end = copy(way, request_.data, {&target, 1}, false)) return *end;
   if (completes && !complete_receive(IBV_WC_SUCCESS, request_.message_length)) {
     return Response::not_now(Silence::peer_stuck);
@@ -100,17 +111,13 @@ Response Responder::execute_read() {
   return response;
 }
 
-// Atomic with respect to every other atomic on the fabric. The lock is chosen by the offset in
-// the page, which is the same for every mapping of one word.
 Response Responder::execute_atomic() {
   if (request_.remote.address % kAtomicBytes != 0) {
     return refuse(ResponseKind::invalid_request, misaligned(request_.remote.address));
   }
   iovec target{};
   if (Step end = find_remote_buffer(kAtomicBytes, target)) return *end;
-  auto& locks = fabric_.header().atomic_locks;
-  const SharedLock lock(
-      *home_, locks[reinterpret_cast<uint64_t>(target.iov_base) / kAtomicBytes % locks.size()]);
+  const SharedLock lock(*home_, lock_of(fabric_, target));
   if (!lock) return Response::not_now(Silence::peer_stuck);
 
   careful_ = true;  // a plain store could not be revoked

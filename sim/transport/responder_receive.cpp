@@ -49,8 +49,9 @@ Response Responder::execute_send() {
   }
   if (!request_.last) return accept(ack());
 
-  if (request_.opcode == hw::Opcode::send_with_inv) {
-    const hw::Key key(request_.immediate);
+  const hw::Key key(request_.immediate);
+  const bool invalidates = request_.opcode == hw::Opcode::send_with_inv;
+  if (invalidates) {
     if (auto reason = invalidate_window(key_entry(key), key, pd_, qp_.qpn)) {
       return fail_receive(IBV_WC_MW_BIND_ERR, ResponseKind::access_error, std::move(*reason));
     }
@@ -60,6 +61,8 @@ Response Responder::execute_send() {
             : complete_receive(IBV_WC_SUCCESS, length)) {
     return accept(ack());
   }
+  // The message will come again, and must find the window as it was.
+  if (invalidates && !home_->is_revoked()) key_entry(key)->key = key.value();
   return Response::not_now(Silence::peer_stuck);
 }
 
@@ -108,12 +111,12 @@ Responder::Step Responder::take_receive() {
                       is_invalid                              ? ResponseKind::invalid_request
                       : rule->status == IBV_WC_LOC_ACCESS_ERR ? ResponseKind::access_error
                                                               : ResponseKind::operational_error,
-                      {.text = concat("injected by ", label_of(*rule)), .injected = true});
+                      injected_by(*rule));
 }
 
 // What a rule does before the receive is taken.
 Responder::Step Responder::obey(const ArmedRule& rule) {
-  Reason reason{.text = concat("injected by ", label_of(rule)), .injected = true};
+  Reason reason = injected_by(rule);
   if (rule.action == Action::rnr) return not_ready(std::move(reason));
   if (rule.action == Action::fail && rule.status == IBV_WC_WR_FLUSH_ERR) {
     fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, reason);
@@ -188,7 +191,10 @@ Response Responder::fail_receive(ibv_wc_status status, ResponseKind nak, Reason 
   count(Counter::resp_cqe_error);
   explain(fabric_, visit_.host(), qp_, NoteKind::failure,
           concat("a receive failed with ", name_in(kStatusNames, status)), reason);
-  complete_receive(status, 0);
+  // There will be no resend, and a flush must not stand in for the real status.
+  for (int tries = 0; tries < 100 && !complete_receive(status, 0) && !visit_.is_revoked();
+       ++tries) {
+  }
   if (nak == ResponseKind::access_error && behaviour().responder_error_events) {
     raise_qp_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_ACCESS_ERR);
   }

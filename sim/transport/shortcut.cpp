@@ -7,6 +7,7 @@
 #include "sim/fabric/directory.h"
 #include "sim/memory/unmapped.h"
 #include "sim/transport/held_receive.h"
+#include "sim/transport/in_step.h"
 #include "sim/transport/shared_lock.h"
 
 namespace sv::sim {
@@ -33,17 +34,12 @@ inline bool Shortcut::read_payload(const hw::SendWqe& wqe, std::byte* payload) c
 
 inline bool Shortcut::is_expected(const hw::SendWqe& wqe, hw::Psn psn,
                                   const QpContext& peer) const {
-  const ResponderState& state = peer.responder;
-  if (peer.type != sender_.type || !peer.can_receive() || !peer.receives) return false;
-  if (sender_.type == IBV_QPT_UD) {
-    const hw::Path& path = wqe.datagram.path;
-    return !path.global && path.lid != 0 && path.lid == lid_of(fabric_, peer.port) &&
-           lid_of(fabric_, sender_.port) != 0 && wqe.datagram.qkey == peer.qkey &&
-           wqe.datagram.qkey >> 31 == 0;
-  }
-  return peer.port == sender_.peer_port && peer.peer == sender_.qpn &&
-         peer.peer_port == sender_.port && state.established && !state.in_message &&
-         !state.nak_sent && state.expected_psn == psn;
+  if (!peer.receives) return false;
+  if (sender_.type != IBV_QPT_UD) return is_in_step(sender_, peer, psn);
+  const hw::Path& path = wqe.datagram.path;
+  return peer.type == IBV_QPT_UD && peer.can_receive() && !path.global && path.lid != 0 &&
+         path.lid == lid_of(fabric_, peer.port) && lid_of(fabric_, sender_.port) != 0 &&
+         wqe.datagram.qkey == peer.qkey && wqe.datagram.qkey >> 31 == 0;
 }
 
 // Gives the address at which the payload is to land, or 0.

@@ -55,11 +55,9 @@ TEST_CASE("ucmatose") {
 TEST_CASE("udaddy") {
   for (const std::string profile : {"default", "roce"}) {
     const std::string command = "udaddy -c 2 -C 20 -S 1000";
-    check_job({.server = command,
-               .client = command + " -s 127.0.0.1",
-               .options = {"--profile", profile},
-               .true_findings = {"send-queue-unsignaled"}},
-              2 * 2 * 20 * 1000);
+    check_job(
+        {.server = command, .client = command + " -s 127.0.0.1", .options = {"--profile", profile}},
+        2 * 2 * 20 * 1000);
   }
 }
 
@@ -104,8 +102,7 @@ TEST_CASE("mckey" * doctest::test_suite("multicast")) {
     const std::string command = "mckey -m 239.1.2.3 -b 127.0.0.1 -C 20 -S 1000";
     const Outcome outcome = check_job({.server = command,
                                        .client = command + " -s -o",
-                                       .options = {"--wait-for", "nothing", "--profile", profile},
-                                       .true_findings = {"send-queue-unsignaled"}},
+                                       .options = {"--wait-for", "nothing", "--profile", profile}},
                                       20 * 1000);
     CHECK(outcome.counter("multicast_rcv_packets") >= 20);
   }

@@ -7,19 +7,29 @@
 
 namespace sv::provider {
 
-class Cq::CarefulLanding {
+// CQEs may leave the ring meanwhile, so polls must not take a quiet ring for an empty CQ.
+class Cq::Locked {
  public:
-  explicit CarefulLanding(Cq& cq) : lock_(cq.mutex_), cq_(cq) {
-    usual_ = std::exchange(cq.reader_.may_land, sim::os::is_mapped);
-  }
-  ~CarefulLanding() {
-    cq_.reader_.may_land = std::move(usual_);
-    cq_.note_leftovers();
+  explicit Locked(Cq& cq) : lock_(cq.mutex_), cq_(cq) { cq.has_leftovers_.store(true, std::memory_order_relaxed); }
+  ~Locked() {
+    cq_.has_leftovers_.store(!cq_.shadow_.is_idle() || cq_.reader_.has_backlog() || !cq_.saved_.empty(),
+                             std::memory_order_release);
   }
 
  private:
   const std::lock_guard<std::mutex> lock_;
   Cq& cq_;
+};
+
+class Cq::CarefulLanding {
+ public:
+  explicit CarefulLanding(Cq& cq)
+      : locked_(cq), reader_(cq.reader_), usual_(std::exchange(reader_.may_land, sim::os::is_mapped)) {}
+  ~CarefulLanding() { reader_.may_land = std::move(usual_); }
+
+ private:
+  const Locked locked_;
+  sim::CqReader& reader_;
   std::function<bool(uint64_t, uint32_t)> usual_;
 };
 
@@ -67,7 +77,7 @@ void Cq::take_leave() {
 
 int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
   if (budget <= 0) return budget == 0 ? 0 : -EINVAL;
-  const std::lock_guard lock(mutex_);
+  const Locked locked(*this);
   if (reader_.context().overrun.load(std::memory_order_relaxed)) [[unlikely]]
     return -EOVERFLOW;
   uint32_t made = saved_.empty() ? 0 : take_saved(budget, completions, time);
@@ -78,8 +88,7 @@ int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
     account_for(completion);
   });
   reader_.end_poll(shadow_.take_freed_room());
-  note_leftovers();
-  note_pace(made, budget);
+  pacer_.note_poll(made, made < static_cast<uint32_t>(budget) || reader_.is_quiet());
   if (arming_.has_missed_completions()) [[unlikely]] {
     arming_.note_poll(reader_.has_ready_cqes() || shadow_.is_in_mid_cqe());
   }
@@ -132,52 +141,18 @@ sim::Time Cq::time_of(const shadow::Completion& completion) const {
   return reader_.context().wants_timestamps ? fabric().now() : sim::Time{};
 }
 
-void Cq::note_leftovers() {
-  has_leftovers_.store(!shadow_.is_idle() || reader_.has_backlog() || !saved_.empty(),
-                       std::memory_order_relaxed);
-}
-
-void Cq::note_pace(uint32_t made, uint32_t budget) {
-  constexpr uint32_t kStream = 16;
-  empty_polls_.store(0, std::memory_order_relaxed);
-  const uint32_t sends = sends_posted.load(std::memory_order_relaxed);
-  unanswered_ = sends_seen_.load(std::memory_order_relaxed) == sends ? unanswered_ + made : 0;
-  sends_seen_.store(sends, std::memory_order_relaxed);
-  const bool has_caught_up = made != 0 && (made < budget || reader_.is_quiet());
-  is_streaming_.store(unanswered_ >= kStream && has_caught_up, std::memory_order_relaxed);
-}
-
-// A poller on the heels of a stream takes each cache line from the sender while it is being
-// written. Standing back once lets the sender fill many. A program that answers what it gets never
-// waits here.
-void Cq::linger() {
-  constexpr sim::Duration kPause = std::chrono::microseconds(3);
-  is_streaming_.store(false, std::memory_order_relaxed);
-  if (sends_posted.load(std::memory_order_relaxed) != sends_seen_ || process().is_crowded()) return;
-  for (const sim::Time end = sim::os::monotonic_time() + kPause; sim::os::monotonic_time() < end;)
-    sim::os::relax();
-}
-
-void Cq::spin() {
-  const uint32_t polls = empty_polls_.load(std::memory_order_relaxed) + 1;
-  const bool gives_way = polls >= process().spin_limit();
-  empty_polls_.store(gives_way ? 0 : polls, std::memory_order_relaxed);
-  if (gives_way) sim::os::yield();
-}
-
 int Cq::arm(bool solicited_only) {
   require_own();
   if (armings_.is_watched()) {
     if (const int error = armings_.pass()) return error;
   }
   if (solicited_only) context().require(&sim::Capabilities::solicited_arming, "solicited_arming");
-  const std::lock_guard lock(mutex_);
+  const Locked locked(*this);
   const bool is_checked = fabric().records(sim::Recording::checks);
   if (is_checked) reader_.catch_up();
   const bool is_new = reader_.arm(solicited_only ? sim::Arming::solicited : sim::Arming::any);
   arming_.note_arming(is_new, is_checked && !solicited_only &&
                                   (reader_.has_ready_cqes() || shadow_.is_in_mid_cqe()));
-  note_leftovers();
   return 0;
 }
 

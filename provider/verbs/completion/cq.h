@@ -6,15 +6,13 @@
 #include "provider/abi/objects.h"
 #include "provider/checks/cq_room.h"
 #include "provider/checks/work_in_flight.h"
+#include "provider/verbs/completion/pacer.h"
 #include "provider/verbs/core/call_point.h"
 #include "provider/verbs/memory/domains.h"
 #include "shadow/completion_queue.h"
 #include "sim/device/cq_reader.h"
 
 namespace sv::provider {
-
-// Changes when this process posts a send. It is a hint, so updates may be lost.
-alignas(sim::kCacheLine) inline std::atomic<uint32_t> sends_posted;
 
 // A work queue as its CQ knows it.
 struct CqTenant {
@@ -58,13 +56,8 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
     }
     if (process().has_work()) [[unlikely]]
       process().drive();
-    if (is_streaming_.load(std::memory_order_relaxed)) [[unlikely]]
-      linger();
-    if (!reader_.is_quiet() || has_leftovers_.load(std::memory_order_relaxed))
-      return take(budget, completions, time);
-    if (process().spin_limit() != 0) [[unlikely]]
-      spin();
-    return 0;
+    if (pacer_.is_needed(process())) [[unlikely]] pacer_.pace(process(), is_empty());
+    return is_empty() ? 0 : take(budget, completions, time);
   }
 
   // Gives an errno or 0.
@@ -92,17 +85,15 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   } batch;
 
  private:
+  bool is_empty() const { return reader_.is_quiet() && !has_leftovers_.load(std::memory_order_acquire); }
   int take(int budget, ibv_wc* completions, sim::Time* time);
   uint32_t take_saved(uint32_t budget, ibv_wc* completions, sim::Time* time);
   void account_for(const shadow::Completion& completion);
   void observe(const shadow::Completion& completion, const CqTenant& tenant);
   sim::Time time_of(const shadow::Completion& completion) const;
   void purge(uint32_t member);
-  void note_leftovers();
-  void note_pace(uint32_t made, uint32_t budget);
-  void linger();
-  void spin();
 
+  class Locked;
   // Outside a poll the program may have unmapped a buffer that it will never look at.
   class CarefulLanding;
 
@@ -115,10 +106,7 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   shadow::CompletionQueue shadow_;
   std::vector<CqTenant> tenants_;  // by member
   std::atomic<bool> has_leftovers_ = false;
-  std::atomic<uint32_t> empty_polls_ = 0;
-  std::atomic<bool> is_streaming_ = false;
-  uint32_t unanswered_ = 0;  // completions since the process last posted a send
-  std::atomic<uint32_t> sends_seen_ = 0;
+  Pacer pacer_;
   std::list<StampedWc> saved_;
   uint32_t saved_room_ = 0;  // that the saved completions still take in the CQ
   CqRoom room_;

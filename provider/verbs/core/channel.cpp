@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <rdma/ib_user_verbs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
 
 #include "provider/verbs/core/guard.h"
-#include "sim/fabric/events.h"
 
 namespace sv::provider {
 namespace {
@@ -83,35 +83,37 @@ ssize_t Channel::read(int descriptor, std::span<std::byte> buffer) {
   do {
     const ssize_t got = ::read(descriptor, &record, sizeof record);
     if (got != sizeof record) return got < 0 ? -errno : -EIO;
-  } while (!deliver(record.handle, record.type, buffer));
+  } while (!deliver(record, buffer));
   return static_cast<ssize_t>(size);
 }
 
-bool Channel::deliver(uint32_t handle, uint32_t type, std::span<std::byte> buffer) {
-  uint64_t element = handle;
-  if (kind_ == Kind::completion || !sim::is_port_event(static_cast<ibv_event_type>(type))) {
+bool Channel::is_of_port(const sim::EventRecord& record) const {
+  return kind_ == Kind::async && sim::is_port_event(static_cast<ibv_event_type>(record.type));
+}
+
+bool Channel::deliver(const sim::EventRecord& record, std::span<std::byte> buffer) {
+  uint64_t element = record.handle;
+  if (!is_of_port(record)) {
     const std::lock_guard lock(table_mutex());
-    const auto source = sources_.find(handle);
+    const auto source = sources_.find(record.handle);
     if (source == sources_.end()) return false;
     ++source->second->delivered_;
     element = reinterpret_cast<uint64_t>(source->second->element_);
   }
-  const ib_uverbs_async_event_desc event{.element = element, .event_type = type};
+  const ib_uverbs_async_event_desc event{.element = element, .event_type = record.type};
   std::memcpy(buffer.data(), &event, kind_ == Kind::async ? sizeof event : sizeof element);
   return true;
 }
 
 void Channel::withdraw(uint32_t handle) const {
   const os::Descriptor fifo = os::open(path(), O_RDWR | O_NONBLOCK);
-  std::vector<sim::EventRecord> kept;
-  for (sim::EventRecord record{};
-       os::call(SYS_read, fifo.get(), &record, sizeof record) == sizeof record;) {
-    const bool is_ports =
-        kind_ == Kind::async && sim::is_port_event(static_cast<ibv_event_type>(record.type));
-    if (record.handle != handle || is_ports) kept.push_back(record);
-  }
-  for (const sim::EventRecord& record : kept)
-    os::call(SYS_write, fifo.get(), &record, sizeof record);
+  int unread = 0;
+  os::call(SYS_ioctl, fifo.get(), FIONREAD, &unread);
+  std::vector<sim::EventRecord> records(unread / sizeof(sim::EventRecord));
+  const long got = os::call(SYS_read, fifo.get(), records.data(), records.size() * sizeof records[0]);
+  records.resize(std::max(got, 0L) / sizeof records[0]);
+  std::erase_if(records, [&](const sim::EventRecord& record) { return record.handle == handle && !is_of_port(record); });
+  os::call(SYS_write, fifo.get(), records.data(), records.size() * sizeof records[0]);
 }
 
 std::vector<ArmingHistory> Channel::histories() const {

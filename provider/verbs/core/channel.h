@@ -6,7 +6,7 @@
 
 #include "provider/checks/waits.h"
 #include "provider/kernel/device_file.h"
-#include "sim/fabric/contexts.h"
+#include "sim/fabric/events.h"
 #include "sim/process/process.h"
 
 namespace sv::provider {
@@ -37,7 +37,8 @@ class Channel final : public DeviceFile {
 
   std::string path() const;
   // False if the event's object has gone.
-  bool deliver(uint32_t handle, uint32_t type, std::span<std::byte> buffer);
+  bool deliver(const sim::EventRecord& record, std::span<std::byte> buffer);
+  bool is_of_port(const sim::EventRecord& record) const;
   void withdraw(uint32_t handle) const;
   std::vector<ArmingHistory> histories() const;
 

@@ -1,6 +1,11 @@
 #include "provider/verbs/core/context.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <bit>
+
+#include "sim/os/system.h"
 
 namespace sv::provider {
 namespace {
@@ -14,23 +19,46 @@ void leave_alone(std::shared_ptr<Object> inherited) {
 
 }  // namespace
 
-Context::Context(ibv_context& shown, std::shared_ptr<sim::Process> process, uint32_t device)
-    : shown_(shown), opener_(std::move(process)), device_(device) {
-  const Channel::Opened opened = Channel::open(opener_, device, Channel::Kind::async);
-  async_events_ = opened.channel;
-  shown.async_fd = opened.descriptor;
+Context::Context(ibv_context& shown, const std::shared_ptr<sim::Process>& process, uint32_t device)
+    : shown_(shown), fabric_(process->fabric()), device_(device) {
   shown.num_comp_vectors = static_cast<int>(config().limits.completion_vectors);
-  if (fabric().records(sim::Recording::checks))
-    leaks_.emplace(*opener_, [this] { return kinds_left(); });
-  for (auto& entry : opener_->record().listeners) {
-    sim::Listener nobody{};
-    if (entry.compare_exchange_strong(nobody, {async_events_->number(), device})) {
-      listener_ = &entry;
-      return;
-    }
+  listen(process);
+  if (fabric_.records(sim::Recording::checks)) leaks_.emplace(*process, [this] { return kinds_left(); });
+}
+
+void Context::listen(const std::shared_ptr<sim::Process>& process) {
+  const auto [channel, descriptor] = Channel::open(process, device_, Channel::Kind::async);
+  if (shown_.async_fd < 0) {
+    shown_.async_fd = descriptor;
+  } else {
+    // The number stays, as the program may have noted it.
+    fcntl(descriptor, F_SETFL, fcntl(shown_.async_fd, F_GETFL));
+    dup3(descriptor, shown_.async_fd, O_CLOEXEC);
+    close(descriptor);
   }
-  sim::refuse(EMFILE, "a process can have ", sim::ProcessRecord::kListeners,
-              " devices open at a time");
+  for (auto& entry : process->record().listeners) {
+    sim::Listener nobody{};
+    if (!entry.compare_exchange_strong(nobody, {channel->number(), device_})) continue;
+    const auto parents = std::pair(opener_, async_events_);  // let go once the lock is
+    const std::lock_guard lock(table_mutex());
+    listener_ = &entry;
+    async_events_ = channel;
+    opener_ = process;
+    return;
+  }
+  sim::refuse(EMFILE, "a process can have ", sim::ProcessRecord::kListeners, " devices open at a time");
+}
+
+std::shared_ptr<sim::Process> Context::process() {
+  auto current = sim::Process::current();
+  const auto is_ours = [&] {
+    const std::lock_guard lock(table_mutex());
+    return opener_ == current;
+  };
+  if (is_ours()) return current;
+  const std::lock_guard lock(adopting_);
+  if (!is_ours()) listen(current);
+  return current;
 }
 
 Context::~Context() {
@@ -82,10 +110,12 @@ void Context::destroy(uint32_t handle, const Object* object, std::string_view ki
     doomed->check_unused();
   }
   objects_.erase(handle);
-  listed_.erase(handle);
+  const bool was_listed = listed_[kind].erase(handle) != 0;
   lock.unlock();
   if (is_inherited) return leave_alone(std::move(doomed));
   doomed->take_leave();
+  // A caller of all() may still have it, and what it uses must be free when the verb returns.
+  while (was_listed && doomed.use_count() > 1) sim::os::yield();
 }
 
 std::vector<std::string_view> Context::kinds_left() const {

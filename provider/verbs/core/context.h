@@ -14,7 +14,7 @@ namespace sv::provider {
 
 class Context {
  public:
-  Context(ibv_context& shown, std::shared_ptr<sim::Process> process, uint32_t device);
+  Context(ibv_context& shown, const std::shared_ptr<sim::Process>& process, uint32_t device);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   // Destroys what is left, as the kernel does.
@@ -26,14 +26,12 @@ class Context {
 
   ibv_context* shown() const { return &shown_; }
   uint32_t device() const { return device_; }
-  sim::Fabric& fabric() const { return opener_->fabric(); }
+  sim::Fabric& fabric() const { return fabric_; }
   const sim::DeviceConfig& config() const { return fabric().device(device_); }
   const std::shared_ptr<Channel>& async_events() const { return async_events_; }
 
-  // In a forked child, the child's own.
-  std::shared_ptr<sim::Process> process() const {
-    return opener_->is_inherited() ? sim::Process::current() : opener_;
-  }
+  // The calling process. A forked child that asks gets async events of its own from then on.
+  std::shared_ptr<sim::Process> process();
 
   // Throws EOPNOTSUPP if the capability is switched off.
   void require(bool sim::Capabilities::*capability, std::string_view name) const;
@@ -46,7 +44,7 @@ class Context {
     const auto object = std::make_shared<T>(*this, std::forward<Arguments>(arguments)...);
     const std::lock_guard lock(table_mutex());
     objects_.emplace(object->handle(), object);
-    if (T::kIsListed) listed_.emplace(object->handle(), object.get());
+    if (T::kIsListed) listed_[T::kKind].emplace(object->handle(), object.get());
     return *object;
   }
 
@@ -74,11 +72,11 @@ class Context {
 
   // This process's objects of a type that is listed: CQs and QPs.
   template <class T>
-  std::vector<std::shared_ptr<T>> all() const {
+  std::vector<std::shared_ptr<T>> all() {
     std::vector<std::shared_ptr<T>> found;
     const std::lock_guard lock(table_mutex());
-    for (const auto& [handle, object] : listed_) {
-      if (dynamic_cast<T*>(object) == nullptr || object->process().is_inherited()) continue;
+    for (const auto& [handle, object] : listed_[T::kKind]) {
+      if (object->process().is_inherited()) continue;
       found.push_back(std::static_pointer_cast<T>(object->shared_from_this()));
     }
     return found;
@@ -95,15 +93,18 @@ class Context {
   const std::shared_ptr<Object>& find(uint32_t handle, const Object* object,
                                       std::string_view kind) const;
   void destroy(uint32_t handle, const Object* object, std::string_view kind);
+  void listen(const std::shared_ptr<sim::Process>& process);
   std::vector<std::string_view> kinds_left() const;
 
   ibv_context& shown_;
-  const std::shared_ptr<sim::Process> opener_;
+  sim::Fabric& fabric_;
+  std::shared_ptr<sim::Process> opener_;  // replaced in a forked child, under table_mutex()
   const uint32_t device_;
+  std::mutex adopting_;
   std::shared_ptr<Channel> async_events_;
   std::atomic<sim::Listener>* listener_ = nullptr;
   std::map<uint32_t, std::shared_ptr<Object>> objects_;  // by handle, and so by age
-  std::map<uint32_t, Object*> listed_;
+  std::map<std::string_view, std::map<uint32_t, Object*>> listed_;  // by kind
   std::optional<LeakWatch> leaks_;
 };
 

@@ -1,6 +1,7 @@
 #include "provider/verbs/queues/send_side.h"
 
-#include "provider/verbs/queues/receive_posting.h"
+#include "provider/verbs/core/guard.h"
+#include "provider/verbs/queues/sges.h"
 #include "sim/config/names.h"
 #include "sim/log/event_log.h"
 
@@ -107,7 +108,7 @@ void SendSide::ring(uint32_t count, const void* caller) {
     if (process_.fabric().is_recording()) [[unlikely]]
       observe(offset, caller);
   }
-  sends_posted.store(sends_posted.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  Pacer::note_send();
   requester_->ring(count);
 }
 
@@ -121,6 +122,7 @@ void SendSide::check_state(ibv_qp_state state) const {
 }
 
 void SendSide::refuse_full() const {
+  if (checks_ != nullptr) checks_->note_full_queue();
   const auto& entries = shadow_.entries();
   bool will_drain = entries.size() < qp_.send_capacity;
   for (hw::WqeOffset offset = entries.oldest(); offset != entries.end() && !will_drain;

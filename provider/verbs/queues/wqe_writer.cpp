@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "provider/verbs/queues/address.h"
-#include "provider/verbs/queues/receive_posting.h"
+#include "provider/verbs/queues/sges.h"
 #include "sim/config/names.h"
 
 namespace sv::provider {
