@@ -62,6 +62,7 @@ TEST_CASE("an extended CQ gives the fields of a completion, and the data is ther
   NEEDS(loop.cq, "extended CQs");
   CHECK(loop.start() == ENOENT);
   ibv_ah_attr route = loop.device.global_route();
+  route.sl = 3;
   const auto ah = own(ibv_create_ah(loop.device.pd(), &route));
   const uint32_t qpn = loop.qp->number();
   loop.qp->receive(7, slot(loop.buffer, 1));
@@ -79,7 +80,8 @@ TEST_CASE("an extended CQ gives the fields of a completion, and the data is ther
     CHECK((ibv_wc_read_wc_flags(loop.cq) & (IBV_WC_GRH | IBV_WC_WITH_IMM)) ==
           (IBV_WC_GRH | IBV_WC_WITH_IMM));
     CHECK(ibv_wc_read_slid(loop.cq) == route.dlid);
-    CHECK(ibv_wc_read_sl(loop.cq) == 0);
+    // RoCE carries no service level, and adapters put other things there.
+    if (!loop.device.is_roce()) CHECK(ibv_wc_read_sl(loop.cq) == route.sl);
     CHECK(ibv_wc_read_dlid_path_bits(loop.cq) == 0);
     CHECK(loop.buffer.bytes(kSlotBytes + kGrhBytes, 9) == loop.buffer.bytes(0, 9));
   });
