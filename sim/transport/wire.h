@@ -1,5 +1,5 @@
 // Carries a request to its responder and brings the response back, at once and without faults of
-// its own. This is the only part of the transport that knows both ends share a machine.
+// its own. It is here that both ends must share a machine.
 #pragma once
 
 #include <map>
