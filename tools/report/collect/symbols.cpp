@@ -16,6 +16,7 @@ namespace {
 
 std::string output_of(const std::string& command) {
   std::string output;
+  // NOLINTNEXTLINE(bugprone-command-processor): the one word that is not ours is quoted
   FILE* const pipe = popen(command.c_str(), "re");
   if (pipe == nullptr) return output;
   std::array<char, 4096> block{};
