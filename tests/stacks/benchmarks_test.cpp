@@ -29,10 +29,9 @@ TEST_CASE("qperf") {
 // fio connects with no RNR retries, so the server posts a receive for every block.
 TEST_CASE("fio") {
   const std::string common = "fio --name=job --ioengine=rdma --port={port} --bs=64k --size=4m";
+  const std::string client = common + " --rw=write --iodepth=4 --hostname=127.0.0.1 --verb=";
   for (const std::string verb : {"write", "read", "send"}) {
-    check_job({common + " --rw=read --iodepth=64",
-               common + " --rw=write --iodepth=4 --hostname=127.0.0.1 --verb=" + verb},
-              4 << 20);
+    check_job({common + " --rw=read --iodepth=64", client + verb}, 4 << 20);
   }
 }
 
