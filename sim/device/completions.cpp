@@ -19,14 +19,15 @@ bool CqWriter::use_spare_slots(uint32_t needed) {
   const uint32_t first = limit - capacity;
   uint32_t wasted = 0;
   for (uint32_t position = first; position != limit + kSpareCqSlots; ++position) {
-    if (ring_.phase(position) >= CqRing::Phase::cancelled) ++wasted;
+    if (ring_.phase(position) > CqRing::Phase::ready) ++wasted;
   }
   const uint32_t end = limit + std::min(wasted, kSpareCqSlots);
   uint32_t unclaimed = 0;
   for (uint32_t position = first; position != end; ++position) {
     if (!ring_.phase(position)) ++unclaimed;
   }
-  if (unclaimed < needed) return false;
+  // If the poller has moved on meanwhile, this count is old and there may be room after all.
+  if (unclaimed < needed) return header.limit != limit;
   header.known_limit = end;
   return true;
 }

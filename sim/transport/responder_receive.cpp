@@ -222,7 +222,10 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
                     .service_level = received_service_level(fabric_, request_, is_datagram),
                     .has_grh = is_datagram ? request_.path.global : behaviour().grh_flag_on_rc};
   CqWriter writer(fabric_, visit_.visitor().id(), home_->host(), *completions_);
-  const CqWriter::Room room = writer.claim();
+  const bool has_place = writer.try_claim();
+  // While we were stopped, another sender may have filled the CQ with this very receive.
+  if (!has_place && visit_.is_revoked()) return false;
+  const CqWriter::Room room = has_place ? CqWriter::Room::found : writer.claim();
   if (room == CqWriter::Room::overrun) {
     fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, {"its CQ has overrun"});
   }
