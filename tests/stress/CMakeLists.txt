@@ -31,4 +31,7 @@ add_test(NAME stress.stock COMMAND fabric_test --test-suite=stock)
 set_tests_properties(stress.storm.faults PROPERTIES ENVIRONMENT STRESS_LOSSY=1)
 set_tests_properties(stress.storm.by_file stress.successors.by_file
                      PROPERTIES ENVIRONMENT SHADOWVERBS_PEER_MEMORY=file)
-set_tests_properties(stress.scale stress.stock stress.storm.by_file PROPERTIES LABELS slow)
+# Sanitized runs leave out the slow tests. A sanitizer needs descriptors and memory of its own, which
+# would upset those of shortage and scale.
+set_tests_properties(stress.scale stress.shortage stress.stock stress.storm.by_file
+                     PROPERTIES LABELS slow)

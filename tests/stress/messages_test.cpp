@@ -20,10 +20,11 @@ using namespace fixture;
 constexpr uint32_t kDepth = 512;
 constexpr Path kEager{.rnr_timer = 4};
 
+// The CQs have no entry to spare, so a slot that a stopped sender wastes must not count.
 Setup deep(ibv_qp_type type) {
   return {.qp = {.type = type, .send_wr = kDepth / 8, .recv_wr = kDepth, .sges = 1},
           .bytes = kDepth * kSlotBytes,
-          .cq_entries = 2 * kDepth};
+          .cq_entries = kDepth};
 }
 
 uint32_t exchange_numbers(const Line& line, const Qp& qp) {
