@@ -54,6 +54,8 @@ TEST_CASE("one lost, repeated or late message changes nothing but the time") {
   for (const std::string action :
        {R"("do": "drop")", R"("do": "duplicate")", R"("do": "delay", "for": "20ms")"}) {
     for (const std::string message : {"addr", "route", "req", "rep", "rtu", "dreq", "drep"}) {
+      const bool is_resolving = message == "addr" || message == "route";
+      if (is_resolving && action.find("duplicate") != std::string::npos) continue;  // no such rule
       under({rule(message, R"("nth": 1, )" + action), settings}, live_and_part);
     }
     for (const std::string message : {"sidr_req", "sidr_rep"}) {
