@@ -22,7 +22,9 @@ sanitize() {
       return 2
       ;;
   esac
+  # Instrumented code draws false warnings from GCC; the plain build is the one held to -Werror.
   configure "build-$kind" -DSHADOWVERBS_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
+    -DSHADOWVERBS_WERROR=OFF \
     "-DCMAKE_CXX_FLAGS=$flags -O1 -g1" "-DCMAKE_C_FLAGS=$flags -O1 -g1"
   suites=("${suites[@]/#/tests/}")
   build "build-$kind" shadowverbs "${suites[@]/%//all}"
