@@ -16,6 +16,8 @@ bool CqWriter::use_spare_slots(uint32_t needed) {
   RingHeader& header = fabric_.at(ring_ref_);
   const uint32_t limit = header.limit;
   const uint32_t capacity = std::min(cq_.capacity, Limits{}.max_cqe);
+  // Walking a damaged ring could take minutes.
+  if (ring_.size() != std::bit_ceil(capacity + kSpareCqSlots)) return false;
   const uint32_t first = limit - capacity;
   uint32_t wasted = 0;
   for (uint32_t position = first; position != limit + kSpareCqSlots; ++position) {
@@ -33,7 +35,8 @@ bool CqWriter::use_spare_slots(uint32_t needed) {
 }
 
 CqWriter::Room CqWriter::claim_spare_slot() {
-  for (uint32_t tries = 0; tries < 2 * kSpareCqSlots && use_spare_slots(1); ++tries) {
+  constexpr int kTries = 6;  // each fails only by a race, or slowly on a damaged ring
+  for (int tries = 0; tries < kTries && use_spare_slots(1); ++tries) {
     if (try_claim()) return Room::found;
   }
   return find_no_room();

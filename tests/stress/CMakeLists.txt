@@ -33,5 +33,5 @@ set_tests_properties(stress.storm.by_file stress.successors.by_file
                      PROPERTIES ENVIRONMENT SHADOWVERBS_PEER_MEMORY=file)
 # Sanitized runs leave out the slow tests. A sanitizer needs descriptors and memory of its own, which
 # would upset those of shortage and scale.
-set_tests_properties(stress.scale stress.shortage stress.stock stress.storm.by_file
+set_tests_properties(stress.fabrics stress.scale stress.shortage stress.stock stress.storm.by_file
                      PROPERTIES LABELS slow)
