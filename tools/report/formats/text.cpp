@@ -79,9 +79,10 @@ std::string explanations_text(std::span<const Remark> explanations) {
   // Libraries probe for features by being refused, so failures have the first claim to the room.
   std::vector<const Remark*> chosen;
   for (const Remark& remark : explanations) chosen.push_back(&remark);
-  const auto refusals = std::ranges::stable_partition(
-      chosen, [](const Remark* remark) { return remark->kind != "refusal" || remark->injected; });
-  std::ranges::reverse(refusals);
+  const auto refusals = std::stable_partition(
+      chosen.begin(), chosen.end(),
+      [](const Remark* remark) { return remark->kind != "refusal" || remark->injected; });
+  std::reverse(refusals, chosen.end());
   chosen.resize(std::min(chosen.size(), kExplanationsShown));
   std::ranges::sort(chosen);
 
