@@ -49,10 +49,11 @@ foreach(number IN LISTS numbers)
 endforeach()
 
 # In a program built with ThreadSanitizer, it sees our calls of malloc and memcpy, but not the atomics
-# that order them. When we are built with it too, it sees all, and nothing is suppressed.
+# that order them. When we are built with it too, it sees all, and only
+# Boost.Lockfree is suppressed, whose free list reads recycled nodes by design.
 set(suppressions "${PROJECT_BINARY_DIR}/lib/shadowverbs/shadowverbs-tsan.supp")
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*thread")
-  file(WRITE "${suppressions}" "")
+  file(WRITE "${suppressions}" "race:boost::lockfree::\n")
 else()
   file(COPY_FILE "${CMAKE_CURRENT_SOURCE_DIR}/shadowverbs-tsan.supp" "${suppressions}")
 endif()

@@ -125,7 +125,8 @@ int query_port(ibv_context* shown, uint8_t number, ibv_port_attr* result) {
         .active_width = sim::kActiveWidth,
         .active_speed = sim::kActiveSpeed,
         .phys_state = is_active ? kLinkUp : kDisabled,
-        .link_layer = static_cast<uint8_t>(is_roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),
+        .link_layer =
+            static_cast<uint8_t>(is_roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),
         .flags = static_cast<uint8_t>(if_on(is_roce, IBV_QPF_GRH_REQUIRED))};
     // The struct has grown since, and libibverbs has zeroed the caller's.
     std::memcpy(result, &attributes,

@@ -36,7 +36,11 @@ void ReceiveQueue::resize(uint32_t capacity) {
     Shared<ReceiveStorage> storage = make_storage(capacity);
     const ReceiveView larger(process_.fabric(), *context_, storage.ref());
     for (uint32_t index = 0; index < slots_; ++index) {
-      std::memcpy(static_cast<void*>(&larger.wqe(index)), &view_->wqe(index), stride_);
+      ReceiveWqe& from = view_->wqe(index);
+      ReceiveWqe& to = larger.wqe(index);
+      to.posted_as = from.posted_as.load();
+      to.sge_count = from.sge_count;
+      std::memcpy(to.sges(), from.sges(), stride_ - sizeof(ReceiveWqe));
       const uint32_t offset = posted_ - slots_ + index;
       larger.order(offset) = view_->order(offset).load();
     }

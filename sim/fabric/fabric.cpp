@@ -119,7 +119,8 @@ std::unique_ptr<Fabric> Fabric::open(const std::string& folder) {
   os::call(SYS_pread64, file.get(), &build, sizeof build, 0);
   if (build.view() != build_name()) {
     refuse(EPROTO, "the fabric in ", folder, " was made by \"", build.view(), "\", and this is \"",
-           build_name(), "\"; end its programs, and if `shadowverbs env` made it, run that with --unset");
+           build_name(),
+           "\"; end its programs, and if `shadowverbs env` made it, run that with --unset");
   }
   if (static_cast<uint64_t>(status.st_size) < sizeof(FabricLayout) + kLargestObject) {
     refuse(EPROTO, "the fabric in ", folder, " is cut short");

@@ -14,7 +14,7 @@ constexpr uint64_t kMarks = VisitSlot::kRevoked | VisitSlot::kQuarantined;
 constexpr int kSpins = 200;
 constexpr Duration kFirstLook = 1ms;
 constexpr Duration kDyingCopy = 100ms;   // a killed thread finishes the pages that it has pinned
-constexpr Duration kLongestCopy = 20s;  // past this, the slot is damaged
+constexpr Duration kLongestCopy = 20s;   // past this, the slot is damaged
 constexpr Duration kUnseenVisitor = 2s;  // frozen, or in a PID namespace that we cannot look into
 
 enum class Running : uint8_t { no, yes, unknown };
@@ -57,8 +57,9 @@ bool see_out(const Fabric& fabric, ProcessId host, VisitSlot& slot, uint64_t sta
     const bool alive = fabric.is_alive(visitor);
     const auto is_still = [&] {
       const Running running = is_running(fabric, host, visitor, slot.thread);
-      return running == Running::no ||
-             waited > (!alive ? kDyingCopy : running == Running::yes ? kLongestCopy : kUnseenVisitor);
+      return running == Running::no || waited > (!alive                    ? kDyingCopy
+                                                 : running == Running::yes ? kLongestCopy
+                                                                           : kUnseenVisitor);
     };
     if ((!alive || waited > kFirstLook) && is_still()) {
       revoke(slot, state);

@@ -232,7 +232,10 @@ void Requester::cover_finished() {
   CqWriter writer(fabric_, process_.id(), process_.id(), qp_.send_completions);
   if (!writer.try_claim()) return;
   writer.entry().set_target(0, 0);
-  if (!writer.publish({.key = oldest_.value() - 1, .completions = 1, .kind = hw::CqeKind::send_by_offset}, false)) return;
+  if (!writer.publish(
+          {.key = oldest_.value() - 1, .completions = 1, .kind = hw::CqeKind::send_by_offset},
+          false))
+    return;
   covered_ = oldest_;
   uncovered_psns_ = 0;
   qp_.requester.covered = covered_.value();

@@ -277,7 +277,8 @@ TEST_CASE("a sender that is stopped or killed in mid-stream wedges nothing at it
   }
 }
 
-TEST_CASE_FIXTURE(Pair, "a child that opens the device and exits leaves its parent's objects") {
+TEST_CASE_FIXTURE(Pair, "a child that opens the device and exits leaves its parent's objects" *
+                            doctest::skip(!kCanForkWithDeviceOpen)) {
   remote.receive_slots(1);
   PeerProcess child([](const Line&) {
     Pair own_pair({.path = {.rnr_retry = 1}});

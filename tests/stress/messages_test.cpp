@@ -211,8 +211,14 @@ void disturb_senders(ibv_qp_type type) {
   hub.end();
 }
 
-TEST_CASE("senders to one UD QP are stopped and killed") { disturb_senders(IBV_QPT_UD); }
-TEST_CASE("senders to one SRQ are stopped and killed") { disturb_senders(IBV_QPT_RC); }
+TEST_CASE("senders to one UD QP are stopped and killed" *
+          doctest::skip(!fixture::kCanForkWithDeviceOpen)) {
+  disturb_senders(IBV_QPT_UD);
+}
+TEST_CASE("senders to one SRQ are stopped and killed" *
+          doctest::skip(!fixture::kCanForkWithDeviceOpen)) {
+  disturb_senders(IBV_QPT_RC);
+}
 
 // In each round, each process sends to all the others and spins until all have answered.
 TEST_CASE("64 processes, all to all") {

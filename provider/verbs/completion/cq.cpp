@@ -10,10 +10,13 @@ namespace sv::provider {
 // CQEs may leave the ring meanwhile, so polls must not take a quiet ring for an empty CQ.
 class Cq::Locked {
  public:
-  explicit Locked(Cq& cq) : lock_(cq.mutex_), cq_(cq) { cq.has_leftovers_.store(true, std::memory_order_relaxed); }
+  explicit Locked(Cq& cq) : lock_(cq.mutex_), cq_(cq) {
+    cq.has_leftovers_.store(true, std::memory_order_relaxed);
+  }
   ~Locked() {
-    cq_.has_leftovers_.store(!cq_.shadow_.is_idle() || cq_.reader_.has_backlog() || !cq_.saved_.empty(),
-                             std::memory_order_release);
+    cq_.has_leftovers_.store(
+        !cq_.shadow_.is_idle() || cq_.reader_.has_backlog() || !cq_.saved_.empty(),
+        std::memory_order_release);
   }
 
  private:
@@ -24,7 +27,9 @@ class Cq::Locked {
 class Cq::CarefulLanding {
  public:
   explicit CarefulLanding(Cq& cq)
-      : locked_(cq), reader_(cq.reader_), usual_(std::exchange(reader_.may_land, sim::os::is_mapped)) {}
+      : locked_(cq),
+        reader_(cq.reader_),
+        usual_(std::exchange(reader_.may_land, sim::os::is_mapped)) {}
   ~CarefulLanding() { reader_.may_land = std::move(usual_); }
 
  private:

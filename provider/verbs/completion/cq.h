@@ -56,7 +56,8 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
     }
     if (process().has_work()) [[unlikely]]
       process().drive();
-    if (pacer_.is_needed(process())) [[unlikely]] pacer_.pace(process(), is_empty());
+    if (pacer_.is_needed(process())) [[unlikely]]
+      pacer_.pace(process(), is_empty());
     return is_empty() ? 0 : take(budget, completions, time);
   }
 
@@ -85,7 +86,9 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   } batch;
 
  private:
-  bool is_empty() const { return reader_.is_quiet() && !has_leftovers_.load(std::memory_order_acquire); }
+  bool is_empty() const {
+    return reader_.is_quiet() && !has_leftovers_.load(std::memory_order_acquire);
+  }
   int take(int budget, ibv_wc* completions, sim::Time* time);
   uint32_t take_saved(uint32_t budget, ibv_wc* completions, sim::Time* time);
   void account_for(const shadow::Completion& completion);

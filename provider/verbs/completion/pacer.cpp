@@ -21,12 +21,14 @@ void Pacer::note_poll(uint32_t completions, bool has_caught_up) {
 }
 
 void Pacer::pace(const sim::Process& process, bool is_empty) {
-  // A poller on the heels of a stream takes each cache line from the sender while it is being written.
-  // Standing back once lets the sender fill many. A program that answers what it gets never does.
+  // A poller on the heels of a stream takes each cache line from the sender while it is being
+  // written. Standing back once lets the sender fill many. A program that answers what it gets
+  // never does.
   if (get(is_streaming_)) {
     set(is_streaming_, false);
     if (get(sends_) != get(sends_seen_) || process.is_crowded()) return;
-    for (const sim::Time end = os::monotonic_time() + kStandBack; os::monotonic_time() < end;) os::relax();
+    for (const sim::Time end = os::monotonic_time() + kStandBack; os::monotonic_time() < end;)
+      os::relax();
   } else if (is_empty) {
     const bool gives_way = get(empty_polls_) + 1 >= process.spin_limit();
     set(empty_polls_, gives_way ? 0 : get(empty_polls_) + 1);

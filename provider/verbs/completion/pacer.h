@@ -13,7 +13,9 @@ class Pacer {
   // After a poll that took the CQ's lock.
   void note_poll(uint32_t completions, bool has_caught_up);
 
-  bool is_needed(const sim::Process& process) const { return get(is_streaming_) || process.spin_limit() != 0; }
+  bool is_needed(const sim::Process& process) const {
+    return get(is_streaming_) || process.spin_limit() != 0;
+  }
   // Before a poll looks, so that its answer is fresh.
   void pace(const sim::Process& process, bool is_empty);
 

@@ -110,9 +110,12 @@ void Channel::withdraw(uint32_t handle) const {
   int unread = 0;
   os::call(SYS_ioctl, fifo.get(), FIONREAD, &unread);
   std::vector<sim::EventRecord> records(unread / sizeof(sim::EventRecord));
-  const long got = os::call(SYS_read, fifo.get(), records.data(), records.size() * sizeof records[0]);
+  const long got =
+      os::call(SYS_read, fifo.get(), records.data(), records.size() * sizeof records[0]);
   records.resize(std::max(got, 0L) / sizeof records[0]);
-  std::erase_if(records, [&](const sim::EventRecord& record) { return record.handle == handle && !is_of_port(record); });
+  std::erase_if(records, [&](const sim::EventRecord& record) {
+    return record.handle == handle && !is_of_port(record);
+  });
   os::call(SYS_write, fifo.get(), records.data(), records.size() * sizeof records[0]);
 }
 

@@ -23,7 +23,8 @@ Context::Context(ibv_context& shown, const std::shared_ptr<sim::Process>& proces
     : shown_(shown), fabric_(process->fabric()), device_(device) {
   shown.num_comp_vectors = static_cast<int>(config().limits.completion_vectors);
   listen(process);
-  if (fabric_.records(sim::Recording::checks)) leaks_.emplace(*process, [this] { return kinds_left(); });
+  if (fabric_.records(sim::Recording::checks))
+    leaks_.emplace(*process, [this] { return kinds_left(); });
 }
 
 void Context::listen(const std::shared_ptr<sim::Process>& process) {
@@ -46,7 +47,8 @@ void Context::listen(const std::shared_ptr<sim::Process>& process) {
     opener_ = process;
     return;
   }
-  sim::refuse(EMFILE, "a process can have ", sim::ProcessRecord::kListeners, " devices open at a time");
+  sim::refuse(EMFILE, "a process can have ", sim::ProcessRecord::kListeners,
+              " devices open at a time");
 }
 
 std::shared_ptr<sim::Process> Context::process() {

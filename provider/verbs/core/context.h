@@ -103,7 +103,7 @@ class Context {
   std::mutex adopting_;
   std::shared_ptr<Channel> async_events_;
   std::atomic<sim::Listener>* listener_ = nullptr;
-  std::map<uint32_t, std::shared_ptr<Object>> objects_;  // by handle, and so by age
+  std::map<uint32_t, std::shared_ptr<Object>> objects_;             // by handle, and so by age
   std::map<std::string_view, std::map<uint32_t, Object*>> listed_;  // by kind
   std::optional<LeakWatch> leaks_;
 };

@@ -82,7 +82,8 @@ class ObjectOf : public Object {
  private:
   friend Self;
 
-  explicit ObjectOf(Context& context, std::optional<sim::Resource> counted_as = {}, uint32_t amount = 1)
+  explicit ObjectOf(Context& context, std::optional<sim::Resource> counted_as = {},
+                    uint32_t amount = 1)
       : Object(context, counted_as, amount) {}
 
   struct Shown {

@@ -26,7 +26,8 @@ class ReceiveSide {
   struct OwnQueue {
     OwnQueue(sim::Process& process, const sim::QpContext& qp, const ibv_qp_cap& sizes)
         : device(process, sizes.max_recv_wr, sizes.max_recv_sge, qp.pd, false),
-          shadow(qp.qpn, sizes.max_recv_wr), wqes(process.fabric(), device.context()) {}
+          shadow(qp.qpn, sizes.max_recv_wr),
+          wqes(process.fabric(), device.context()) {}
 
     sim::ReceiveQueue device;
     shadow::ReceiveQueue shadow;

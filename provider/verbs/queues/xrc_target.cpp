@@ -8,9 +8,15 @@ namespace {
 
 // The hook holds itself, and so the QP, until the last handle has been closed.
 void keep_while_open(sim::Process& process, std::shared_ptr<sim::ListedQp> qp) {
-  const auto kept = std::make_shared<std::shared_ptr<sim::Process::Hook>>();
-  *kept = process.add_hook([kept, qp = std::move(qp)] {
-    if ((*qp)->openers == 0) kept->reset();
+  struct Keeper {
+    std::mutex mutex;
+    std::shared_ptr<sim::Process::Hook> hook;
+  };
+  const auto keeper = std::make_shared<Keeper>();
+  const std::lock_guard lock(keeper->mutex);
+  keeper->hook = process.add_hook([keeper, qp = std::move(qp)] {
+    const std::lock_guard is_set(keeper->mutex);
+    if ((*qp)->openers == 0) keeper->hook.reset();
   });
 }
 
