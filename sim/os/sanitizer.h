@@ -21,14 +21,14 @@ inline void happens_after(void* token) {
     __tsan_acquire(token);
 }
 
-// Boost.Lockfree keeps a tag in its pointers, so LeakSanitizer would take the nodes that it makes
-// meanwhile for lost.
-class TaggedNodes {
+// Hides from LeakSanitizer what is allocated meanwhile, where it could not follow the pointers.
+// Boost.Lockfree's carry a tag, for one.
+class UntrackedAllocations {
  public:
-  TaggedNodes() {
+  UntrackedAllocations() {
     if (__lsan_disable != nullptr) __lsan_disable();
   }
-  ~TaggedNodes() {
+  ~UntrackedAllocations() {
     if (__lsan_enable != nullptr) __lsan_enable();
   }
 };

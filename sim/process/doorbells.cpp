@@ -10,7 +10,7 @@ namespace sv::sim {
 Doorbells::~Doorbells() { queue_.consume_all(std::default_delete<Entry>()); }
 
 void Doorbells::put_off(std::weak_ptr<Doorbell> doorbell) {
-  const os::TaggedNodes tagged;
+  const os::UntrackedAllocations tagged_nodes;
   queue_.push(new Entry(std::move(doorbell)));
   pending_ = true;
   if (timer_set_.exchange(true)) return;

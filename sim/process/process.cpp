@@ -115,15 +115,16 @@ std::shared_ptr<Process> Process::start() {
 
 void Process::live(std::promise<Process*> started) {
   pthread_setname_np(pthread_self(), "shadowverbs");
+  // A forked child lacks this thread's stack, and would take what only that points to for lost.
+  const os::UntrackedAllocations of_this_thread;
   Fabric& fabric = *globals().fabric;
   std::unique_ptr<Process> process;
   try {
-    const os::TaggedNodes doorbells;
     process.reset(new Process(fabric, move_in(fabric)));
   } catch (...) {
     return started.set_exception(std::current_exception());
   }
-  started.set_value(process.get());
+  std::promise(std::move(started)).set_value(process.get());
   process->serve();
   const ProcessId id = process->id_;
   process.reset();

@@ -88,7 +88,7 @@ void Srq::modify(ibv_srq_attr& attributes, int mask) {
   }
   if (resizes) {
     device_.resize(capacity);
-    const sim::os::TaggedNodes slots;
+    const sim::os::UntrackedAllocations tagged_nodes;
     shadow_.resize(capacity);
     attributes.max_wr = capacity;
   }

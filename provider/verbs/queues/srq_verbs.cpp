@@ -32,7 +32,7 @@ ibv_srq* create_srq_ex(ibv_context* shown, ibv_srq_init_attr_ex* request) {
       domain = context.use<XrcDomain>(request->xrcd);
       cq = context.use_own<Cq>(request->cq);
     }
-    const sim::os::TaggedNodes slots;
+    const sim::os::UntrackedAllocations tagged_nodes;
     ibv_srq& srq =
         context.make<Srq>(context.use<Pd>(request->pd), sizes, std::move(domain), std::move(cq))
             .shown()
