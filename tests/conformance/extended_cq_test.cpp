@@ -127,7 +127,8 @@ TEST_CASE("threads that poll one extended CQ get each completion once") {
 TEST_CASE("a time stamp tells when the work completed, not when it was polled") {
   const Loop loop({.cqe = 32, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP});
   const ibv_device_attr_ex& attributes = loop.device.extended();
-  NEEDS(loop.cq && attributes.completion_timestamp_mask != 0, "completion time stamps");
+  NEEDS(loop.cq, "extended CQs with time stamps");
+  NEEDS(attributes.completion_timestamp_mask != 0, "completion time stamps");
   const auto ticks = [&] {
     ibv_values_ex values{.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
     must(ibv_query_rt_values_ex(loop.device.context(), &values), "ibv_query_rt_values_ex");

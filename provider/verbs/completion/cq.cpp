@@ -93,7 +93,8 @@ int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
     account_for(completion);
   });
   reader_.end_poll(shadow_.take_freed_room());
-  pacer_.note_poll(made, made < static_cast<uint32_t>(budget) || reader_.is_quiet());
+  pacer_.note_poll(
+      made, made < static_cast<uint32_t>(budget) || (reader_.is_quiet() && !reader_.has_backlog()));
   if (arming_.has_missed_completions()) [[unlikely]] {
     arming_.note_poll(reader_.has_ready_cqes() || shadow_.is_in_mid_cqe());
   }
@@ -118,7 +119,7 @@ void Cq::account_for(const shadow::Completion& completion) {
   } else {
     tenant.retired->store(completion.end.value(), std::memory_order_relaxed);
   }
-  if (!fabric().is_plain()) [[unlikely]]
+  if (fabric().is_recording()) [[unlikely]]
     observe(completion, tenant);
 }
 

@@ -78,7 +78,7 @@ void ReceiveSide::post_one(const ibv_recv_wr& wr) {
         " slots of the receive queue are in use; one is free once its completion has been polled");
   }
   own_->shadow.post(wr.wr_id);
-  if (!process_.fabric().is_plain()) [[unlikely]]
+  if (process_.fabric().is_recording()) [[unlikely]]
     observe(wr);
   own_->device.post(sges);
   // A free slot lies in the cache of the sender that last read it.

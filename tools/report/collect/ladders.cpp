@@ -65,7 +65,7 @@ bool may_repeat(const LoggedEvent& event) {
 
 // Walks away from the focus. A storm of retries is folded, or it would hide what started it.
 template <class Iterator>
-std::vector<Rung> walk(const Origin& origin, const Sides& sides, Iterator at, Iterator end,
+std::vector<Rung> walk(const Origin& origin, const Sides& sides, Iterator at, const Iterator& end,
                        size_t most) {
   std::vector<Rung> rungs;
   std::map<std::tuple<uint64_t, EventKind, uint8_t, uint32_t>, std::vector<size_t>> copies;

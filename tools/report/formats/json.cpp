@@ -55,7 +55,7 @@ template <class Value>
 concept List = std::same_as<Value, std::vector<typename Value::value_type>>;
 
 template <class Value>
-Node to_node(Value& value, Node record = Node::object()) {
+Node to_node(Value& value, const Node& first_keys = Node::object()) {
   if constexpr (std::same_as<Value, bool>) {
     return Node::boolean(value);
   } else if constexpr (std::same_as<Value, uint64_t>) {
@@ -67,6 +67,7 @@ Node to_node(Value& value, Node record = Node::object()) {
     for (auto& item : value) list.items.push_back(to_node(item));
     return list;
   } else {
+    Node record = first_keys;
     keys(value, [&](const char* key, auto& member) { record.add(key, to_node(member)); });
     return record;
   }
@@ -120,7 +121,7 @@ std::string report_json(const Report& report) {
   root.add("format", Node::string(kFormat));
   root.add("version", Node::integer(kReportVersion));
   Report copy = report;
-  return json::indented(to_node(copy, std::move(root)));
+  return json::indented(to_node(copy, root));
 }
 
 Report parse_report(std::string_view text, const std::string& source) {
