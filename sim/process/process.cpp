@@ -93,6 +93,7 @@ std::shared_ptr<Process> Process::start() {
   if (Time unset{}; fabric.header().first_open.compare_exchange_strong(unset, fabric.now())) {
     tend_impairments(fabric);
   }
+  const os::UntrackedAllocations handed_to_the_thread;
   std::promise<Process*> started;
   std::future<Process*> result = started.get_future();
   std::thread thread;
@@ -124,7 +125,7 @@ void Process::live(std::promise<Process*> started) {
   } catch (...) {
     return started.set_exception(std::current_exception());
   }
-  std::promise(std::move(started)).set_value(process.get());
+  started.set_value(process.get());
   process->serve();
   const ProcessId id = process->id_;
   process.reset();

@@ -2,7 +2,7 @@
 # bench.sh BUILD [ROUNDS] [PATTERN]: measures shadowverbs beside its peers, interleaved, and prints
 # medians and ratios. PATTERN picks rows by the name of our measure.
 set -uo pipefail
-build=$1 rounds=${2:-5} pattern=${3:-.}
+build=$1 rounds=${2:-7} pattern=${3:-.}
 # shellcheck source=tools/bench/measures.sh
 source "$(dirname "$0")/measures.sh"
 

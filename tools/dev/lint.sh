@@ -20,6 +20,11 @@ lint() {
   local failed=()
   cxx_files | xargs clang-format --dry-run --Werror || failed+=(clang-format)
   files dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
+  if command -v ruff >/dev/null; then
+    files '*.py' | xargs ruff check --no-cache || failed+=(ruff)
+  else
+    echo "dev: Python is not checked, as ruff is not installed"
+  fi
   if command -v actionlint >/dev/null; then
     tools/dev/lint_action.sh || failed+=(actionlint)
   else
