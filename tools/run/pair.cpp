@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "sim/cm/listening.h"
+#include "sim/os/mappings.h"
 #include "tools/cli/error.h"
 #include "tools/run/process/ports.h"
 #include "tools/run/process/supervisor.h"
@@ -49,9 +50,10 @@ bool is_listening(const Supervisor& supervisor, const sim::Fabric& fabric, uint1
     return (port != kAnyPort && listener.port != port) || std::ranges::count(before, listener) != 0;
   });
   if (fresh.empty()) return false;
-  const std::vector<pid_t> ours = supervisor.processes();
-  return ours.empty() ||
-         std::ranges::any_of(ours, [&](pid_t pid) { return holds_any(pid, fresh); });
+  // With another namespace's /proc there is no telling whose it is.
+  return !sim::os::has_own_proc() || std::ranges::any_of(supervisor.processes(), [&](pid_t pid) {
+    return holds_any(pid, fresh);
+  });
 }
 
 bool has_failed(const Child& side) { return !side.was_stopped && side.status.value_or(0) != 0; }
