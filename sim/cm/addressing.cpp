@@ -4,7 +4,7 @@
 
 #include "sim/cm/faults.h"
 #include "sim/fabric/addresses.h"
-#include "sim/faults/rulebook.h"
+#include "sim/faults/actions.h"
 #include "sim/log/reasons.h"
 #include "sim/os/error.h"
 #include "sim/os/system.h"
@@ -139,7 +139,7 @@ void Addressing::attempt(Id& id) {
                                       Direction::out, party);
   if (rule && rule->action == Action::fail) {
     const Failure failure = failure_of(*rule, error);
-    return fail(id, failure.event, failure.status, concat("injected by ", label_of(*rule)), true);
+    return fail(id, failure.event, failure.status, injected_by(*rule).text, true);
   }
   if (rule && rule->action == Action::delay) {
     id.delayed = true;

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "sim/faults/rulebook.h"
+#include "sim/faults/actions.h"
 #include "sim/os/text.h"
 
 namespace sv::sim::cm {
@@ -34,6 +34,7 @@ Manager::Manager(std::shared_ptr<Process> process)
       addressing_(*process_, ids_, ports_),
       connections_(ids_, ports_, wire_),
       multicast_(*process_, ids_),
+      orders_(process_->fabric(), process_->id()),
       hook_(process_->add_hook([this] { const Turn turn(*this); })) {}
 
 void Manager::destroy(Id& id) {
@@ -70,7 +71,8 @@ void Manager::settle() noexcept {
 }
 
 bool Manager::work() {
-  obey_new_orders();
+  // A rule acts before the next step, and is counted before the program can see what it did.
+  orders_.read([this](const Rule& rule, uint32_t device) { return obey(rule, device); });
   bool busy = wire_.collect();
   const Time now = process_->fabric().now();
   while (const auto message = wire_.take_due(now)) {
@@ -100,21 +102,8 @@ void Manager::set_timer() {
   timers_.insert(next);
 }
 
-// A rule acts before the next step, and is counted before the program can see what it did.
-// Orders from before our time are spent by the first turn, when no id has a device.
-void Manager::obey_new_orders() {
-  for (RuleRecord& record : rule_records(process_->fabric())) {
-    const uint32_t orders = record.orders;
-    if (orders == 0 || std::exchange(orders_done_[record.id], orders) == orders) continue;
-    const Rule rule = record.rule;
-    if (rule.action != Action::cm_event && rule.action != Action::disconnect) continue;
-    if (obey(rule, record.ordered_device) && rule.on == Point::time) {
-      count_firing(process_->fabric(), record, {process_->record().order}, ++record.matched);
-    }
-  }
-}
-
 bool Manager::obey(const Rule& rule, uint32_t device) {
+  if (!is_for_connection_manager(rule.action)) return false;
   bool acted = false;
   ids_.for_each([&](Id& id) {
     if (!id.has_device || id.state == State::removed) return;
@@ -125,7 +114,7 @@ bool Manager::obey(const Rule& rule, uint32_t device) {
                                : id.route.local.port.device == device;
     if (!is_picked || (rule.action == Action::disconnect && id.state != State::established)) return;
     acted = true;
-    const std::string reason = concat("injected by ", label_of(rule));
+    const std::string reason = injected_by(rule).text;
     if (rule.action == Action::disconnect) {
       connections_.sever(id);
     } else if (static_cast<EventType>(rule.cm_event) == EventType::device_removal) {

@@ -46,7 +46,6 @@ class Manager {
   void settle() noexcept;
   bool work();
   void set_timer();
-  void obey_new_orders();
   bool obey(const Rule& rule, uint32_t device);
   void notice_failed_devices();
   void remove_device_of(Id& id, std::string_view reason);
@@ -61,7 +60,7 @@ class Manager {
   Multicast multicast_;
   std::set<Time> timers_;  // set and not yet run; they cannot be cancelled
   std::bitset<kMaxDevices> failed_devices_;
-  std::map<uint32_t, uint32_t> orders_done_;  // by rule id
+  OrderReader orders_;
   std::shared_ptr<Process::Hook> hook_;
 };
 

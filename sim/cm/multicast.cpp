@@ -5,7 +5,7 @@
 #include "sim/cm/faults.h"
 #include "sim/cm/qp_attributes.h"
 #include "sim/fabric/addresses.h"
-#include "sim/faults/rulebook.h"
+#include "sim/faults/actions.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 
@@ -82,7 +82,7 @@ uint32_t Multicast::join(Id& id, const Endpoint& group, uint64_t uid) {
       ask_rules(process_, CmMessage::join, Direction::out, {.identity = ids_.identity_of(id)});
   if (rule && rule->action == Action::delay) due += rule->duration.value_or(Duration{});
   if (rule && rule->action == Action::fail) {
-    fail(ENETUNREACH, concat("injected by ", label_of(*rule)));
+    fail(ENETUNREACH, injected_by(*rule).text);
   } else if (rule && rule->action == Action::drop) {
     fail(ETIMEDOUT, "a rule dropped the request");
     due += fabric.scaled(kJoinTimeout);

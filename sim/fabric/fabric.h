@@ -48,6 +48,14 @@ class Fabric {
   PortRecord& port(PortId id) const {
     return header().devices[id.device % kMaxDevices].ports[(id.number - 1U) % kMaxPorts];
   }
+  template <class Visitor>
+  void for_each_port(Visitor visit) const {
+    for (uint32_t index = 0; index < config_.device_count; ++index) {
+      for (uint32_t number = 1; number <= device(index).ports; ++number) {
+        visit(PortId{static_cast<uint8_t>(index), static_cast<uint8_t>(number)});
+      }
+    }
+  }
   bool is_fatal(uint32_t device) const { return header().devices[device % kMaxDevices].fatal; }
   bool is_active(PortId id) const { return port(id).down_by == 0 && !is_fatal(id.device); }
 

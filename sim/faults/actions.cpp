@@ -105,10 +105,12 @@ Reason injected_by(const Rule& rule) {
 
 void perform(Process& process, const ArmedRule& rule, const FaultTarget& target) {
   Fabric& fabric = process.fabric();
+  const RuleHold hold = rule.hold();
   if (is_impairment(rule.action)) {
-    begin_impairment(fabric, *rule.record, &target.party);
+    begin_impairment(fabric, rule, hold, &target.party);
     if (rule.action == Action::device_fatal) fail_own_qps(process, target.party.port.device);
-  } else if (rule.action == Action::cm_event || rule.action == Action::disconnect) {
+  } else if (is_for_connection_manager(rule.action)) {
+    if (!hold.is_armed()) return;
     rule.record->ordered_device = target.party.port.device;
     ++rule.record->orders;
     fabric.wake_all();
@@ -123,18 +125,11 @@ void perform(Process& process, const ArmedRule& rule, const FaultTarget& target)
   }
 }
 
-void obey_order(Process& process, RuleRecord& record) {
-  const Rule rule = record.rule;
-  // The connection manager follows its own orders.
-  if (is_impairment(rule.action) || rule.action == Action::cm_event ||
-      rule.action == Action::disconnect)
-    return;
-  const bool acted = rule.action == Action::async_event && is_port_event(rule.event)
-                         ? raise_on_own_ports(process, rule)
-                         : act_on_own_qps(process, rule, std::nullopt);
-  if (acted && rule.on == Point::time) {
-    count_firing(process.fabric(), record, {process.record().order}, ++record.matched);
-  }
+bool obey_order(Process& process, const Rule& rule) {
+  if (is_impairment(rule.action) || is_for_connection_manager(rule.action)) return false;
+  return rule.action == Action::async_event && is_port_event(rule.event)
+             ? raise_on_own_ports(process, rule)
+             : act_on_own_qps(process, rule, std::nullopt);
 }
 
 }  // namespace sv::sim

@@ -7,6 +7,9 @@
 namespace sv::sim {
 
 inline bool is_general(Action action) { return action >= Action::qp_error; }
+inline bool is_for_connection_manager(Action action) {
+  return action == Action::cm_event || action == Action::disconnect;
+}
 
 Reason injected_by(const Rule& rule);
 
@@ -19,7 +22,7 @@ struct FaultTarget {
 
 void perform(Process& process, const ArmedRule& rule, const FaultTarget& target);
 
-// This process's part of what a rule has ordered all to do.
-void obey_order(Process& process, RuleRecord& record);
+// This process's part of what a rule has ordered all to do. False if there was nothing to act on.
+bool obey_order(Process& process, const Rule& rule);
 
 }  // namespace sv::sim

@@ -23,8 +23,8 @@ uint32_t sort_of(const Occasion& occasion) {
 }
 
 void note_progress(const ArmedRule& rule, Condition reached) {
-  if (rule.record->furthest.load(std::memory_order_relaxed) < reached)
-    rule.record->furthest = reached;
+  if (rule.record->furthest.load(std::memory_order_relaxed) >= reached) return;
+  if (const RuleHold hold = rule.hold(); hold.is_armed()) rule.record->furthest = reached;
 }
 
 bool needs_acknowledgements(const Rule& rule) {
@@ -122,6 +122,8 @@ Firing FaultPoint::decide(const Occasion& occasion, std::span<std::atomic<uint64
 // Finds where the rule's counts are kept.
 bool FaultPoint::selects(const ArmedRule& rule, bool may_fire,
                          std::span<std::atomic<uint64_t>> shared) {
+  const RuleHold hold = rule.hold();
+  if (!hold.is_armed()) return false;
   const uint64_t matched_before = rule.record->matched++;
   if (rule.selector.per_run) {
     Tally whole_run{matched_before, rule.record->fired};
@@ -148,9 +150,9 @@ bool FaultPoint::selects(const ArmedRule& rule, bool may_fire, Tally& tally) con
   const Selector& selector = rule.selector;
   const uint64_t number = ++tally.matched;
   if (!may_fire || number <= selector.after || tally.fired >= selector.times) return false;
-  const uint64_t counted = number - selector.after;
-  if (selector.nth != 0 && counted != selector.nth) return false;
-  if (selector.every > 1 && counted % selector.every != 0) return false;
+  const uint64_t place = number - selector.after;
+  if (selector.nth != 0 && place != selector.nth) return false;
+  if (selector.every > 1 && place % selector.every != 0) return false;
   // Nothing here depends on timing, so each stream meets the same decisions in every run.
   Fabric& fabric = process_.fabric();
   const uint64_t stream = selector.per_run ? 0 : mix(party_.qp, stream_);
@@ -158,7 +160,7 @@ bool FaultPoint::selects(const ArmedRule& rule, bool may_fire, Tally& tally) con
     return false;
   }
   ++tally.fired;
-  count_firing(fabric, *rule.record, {party_.process, party_.qp}, number);
+  count_firing(fabric, rule.hold(), {party_.process, party_.qp}, number);
   return true;
 }
 
@@ -180,7 +182,7 @@ void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp
       FaultPoint(process, Point::call, party).decide({.kind = static_cast<uint8_t>(verb)});
   if (!rule) return;
   if (const int number = obey_at_call(process, *rule, party, qp)) {
-    throw Error(number, concat("injected by ", label_of(*rule)), true);
+    throw Error(number, injected_by(*rule).text, true);
   }
 }
 

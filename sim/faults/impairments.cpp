@@ -9,15 +9,12 @@ namespace sv::sim {
 namespace {
 
 template <class Visitor>
-void for_each_port(const Fabric& fabric, std::optional<uint32_t> only_device, uint32_t only_port,
-                   Visitor visit) {
-  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
-    for (uint32_t number = 1; number <= fabric.device(device).ports; ++number) {
-      if (only_device.value_or(device) != device) continue;
-      if (only_port != 0 && only_port != number) continue;
-      visit(PortId{static_cast<uint8_t>(device), static_cast<uint8_t>(number)});
-    }
-  }
+void for_chosen_ports(const Fabric& fabric, std::optional<uint32_t> device, uint32_t number,
+                      Visitor visit) {
+  fabric.for_each_port([&](PortId port) {
+    if (device.value_or(port.device) == port.device && (number == 0 || number == port.number))
+      visit(port);
+  });
 }
 
 void take_down(Fabric& fabric, PortId port, uint32_t rule_id) {
@@ -50,20 +47,32 @@ bool cuts(const RuleRecord& record, const Identity& from, const Identity& to) {
   return picks(rule.match.party, from) || picks(rule.match.party, to);
 }
 
+// When a time rule fires; kNever until a device has been opened, unless it is due at once.
+Time due_time(const Fabric& fabric, const RuleRecord& record) {
+  const Time first_open = fabric.header().first_open;
+  if (first_open == Time{} && record.rule.at != Duration{}) return kNever;
+  return std::max(first_open, record.armed_at) + record.rule.at;
+}
+
 // What is next for one rule: its end if it is in force, else its start.
-Time next_step(const Fabric& fabric, const RuleRecord& record) {
-  if (record.id == 0) return kNever;
+Time next_step(const Fabric& fabric, RuleRecord& record) {
+  const RuleHold hold(record, record.id);
+  if (!hold.is_armed()) return kNever;
   if (const Time end = record.ends_at; end != Time{}) return end;
   return record.rule.on == Point::time && record.orders == 0 ? due_time(fabric, record) : kNever;
 }
 
 void take_step(Fabric& fabric, RuleRecord& record) {
-  if (record.ends_at.load() != Time{}) return end_impairment(fabric, record);
+  const RuleHold hold(record, record.id);
+  const Time end = record.ends_at;
+  // Another process may have taken the step since, or put another rule here.
+  if (!hold.is_armed() || next_step(fabric, record) > fabric.now()) return;
+  if (end != Time{}) return end_impairment(fabric, hold);
   uint32_t none = 0;
-  if (!record.orders.compare_exchange_strong(none, 1)) return;
+  if (record.rule.on != Point::time || !record.orders.compare_exchange_strong(none, 1)) return;
   if (!is_impairment(record.rule.action)) return fabric.wake_all();
-  count_firing(fabric, record, {}, ++record.matched);
-  begin_impairment(fabric, record, nullptr);
+  count_firing(fabric, hold, {}, ++record.matched);
+  begin_impairment(fabric, record.rule, hold, nullptr);
 }
 
 }  // namespace
@@ -105,46 +114,49 @@ Silence obstacle_between(const Fabric& fabric, const Identity& from, const Ident
 
 bool is_impairment(Action action) { return action >= Action::port_down; }
 
-void begin_impairment(Fabric& fabric, RuleRecord& record, const Identity* subject) {
-  const Rule& rule = record.rule;
+void begin_impairment(Fabric& fabric, const Rule& rule, const RuleHold& hold,
+                      const Identity* subject) {
   const auto device = subject != nullptr ? subject->port.device : rule.match.party.device;
   fabric.header().impairments = 1;
   if (rule.action == Action::port_up) {
-    for_each_port(fabric, device, rule.port, [&](PortId port) { bring_up(fabric, port); });
+    for_chosen_ports(fabric, device, rule.port, [&](PortId port) { bring_up(fabric, port); });
   } else if (rule.action == Action::device_fatal) {
-    for_each_port(fabric, device, 1, [&](PortId port) { fail_device(fabric, port); });
-  } else {
+    for_chosen_ports(fabric, device, 1, [&](PortId port) { fail_device(fabric, port); });
+  } else if (hold.is_armed()) {
+    RuleRecord& record = hold.record();
     if (subject != nullptr) record.silenced_process = subject->process;
     if (rule.action == Action::port_down) {
-      for_each_port(fabric, device, rule.port,
-                    [&](PortId port) { take_down(fabric, port, record.id); });
+      for_chosen_ports(fabric, device, rule.port,
+                       [&](PortId port) { take_down(fabric, port, hold.id()); });
     }
     record.ends_at = rule.duration ? fabric.now() + *rule.duration : kNever;
+    // Whoever removed it meanwhile found nothing to end.
+    if (!hold.is_armed()) end_impairment(fabric, hold);
   }
   fabric.wake_all();
 }
 
-void end_impairment(Fabric& fabric, RuleRecord& record) {
-  if (record.ends_at.exchange({}) == Time{}) return;
-  for_each_port(fabric, std::nullopt, 0, [&](PortId port) {
-    if (fabric.port(port).down_by == record.id) bring_up(fabric, port);
+void end_impairment(Fabric& fabric, const RuleHold& hold) {
+  if (hold.record().ends_at.exchange({}) == Time{}) return;
+  fabric.for_each_port([&](PortId port) {
+    if (fabric.port(port).down_by == hold.id()) bring_up(fabric, port);
   });
-}
-
-Time due_time(const Fabric& fabric, const RuleRecord& record) {
-  const Time first_open = fabric.header().first_open;
-  if (first_open == Time{} && record.rule.at != Duration{}) return kNever;
-  return std::max(first_open, record.armed_at) + record.rule.at;
 }
 
 Time tend_impairments(Fabric& fabric) {
   const auto records = rule_records(fabric);
-  const auto step_of = [&](const RuleRecord& record) { return next_step(fabric, record); };
   // In order of time, so that a late caller still takes a port down before it brings it up.
   for (size_t steps = 0; steps < 2 * records.size(); ++steps) {
-    RuleRecord& earliest = *std::ranges::min_element(records, {}, step_of);
-    if (const Time next = step_of(earliest); next > fabric.now()) return next;
-    take_step(fabric, earliest);
+    Time next = kNever;
+    RuleRecord* earliest = nullptr;
+    for (RuleRecord& record : records) {
+      const Time step = next_step(fabric, record);
+      if (step >= next) continue;
+      next = step;
+      earliest = &record;
+    }
+    if (earliest == nullptr || next > fabric.now()) return next;
+    take_step(fabric, *earliest);
   }
   return kNever;
 }

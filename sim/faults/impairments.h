@@ -34,11 +34,9 @@ Silence obstacle_between(const Fabric& fabric, const Identity& from, const Ident
 bool is_impairment(Action action);
 
 // `subject` is who fired the rule; null for a time rule, which acts on all that its match picks.
-void begin_impairment(Fabric& fabric, RuleRecord& record, const Identity* subject);
-void end_impairment(Fabric& fabric, RuleRecord& record);
-
-// When a time rule fires; kNever until a device has been opened, unless it is due at once.
-Time due_time(const Fabric& fabric, const RuleRecord& record);
+void begin_impairment(Fabric& fabric, const Rule& rule, const RuleHold& hold,
+                      const Identity* subject);
+void end_impairment(Fabric& fabric, const RuleHold& hold);
 
 // Starts the time rules and ends the impairments that are due, whoever calls it, and says when
 // to call again.

@@ -22,9 +22,10 @@ enum class Condition : uint8_t {
   selector,
 };
 
-// A rule in shared memory.
+// A rule in shared memory. Once armed, it is changed only under a RuleHold.
 struct RuleRecord {
-  std::atomic<uint32_t> id;  // from 1, by order of arming; 0 while the slot is free
+  std::atomic<uint32_t> id;  // from 1, by order of arming; 0 once it is removed
+  std::atomic<uint32_t> holds;
   Time armed_at;
   Rule rule;
 
@@ -39,6 +40,34 @@ struct RuleRecord {
   // What it has cut, while `ends_at` is not 0.
   std::atomic<Time> ends_at;
   std::atomic<uint32_t> silenced_process;  // the order of the one that fired a host_down
+
+  void renew(const Rule& next, Time now) {
+    armed_at = now;
+    rule = next;
+    furthest = Condition::on;
+    matched = fired = 0;
+    orders = silenced_process = 0;
+    ordered_device = 0;
+    ends_at = Time{};
+  }
+};
+
+// A rule may be removed while it fires. This keeps its slot from going to another rule meanwhile.
+class RuleHold {
+ public:
+  RuleHold(RuleRecord& record, uint32_t id) : record_(record), id_(id) { ++record_.holds; }
+  RuleHold(const RuleHold&) = delete;
+  RuleHold& operator=(const RuleHold&) = delete;
+  ~RuleHold() { --record_.holds; }
+
+  // If it is false at first, the slot may already be another rule's.
+  bool is_armed() const { return id_ != 0 && record_.id == id_; }
+  uint32_t id() const { return id_; }
+  RuleRecord& record() const { return record_; }
+
+ private:
+  RuleRecord& record_;
+  const uint32_t id_;
 };
 
 }  // namespace sv::sim

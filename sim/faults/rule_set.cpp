@@ -23,12 +23,12 @@ void RuleSet::refresh() {
   uint64_t verbs = 0;
   for (RuleRecord& record : rule_records(fabric_)) {
     const uint32_t id = record.id;
-    if (id == 0) continue;
+    const RuleHold hold(record, id);
+    if (!hold.is_armed()) continue;
     const auto known = rules_.find(id);
     const Firing rule = known != rules_.end()
                             ? known->second
                             : std::make_shared<ArmedRule>(ArmedRule{record.rule, id, &record});
-    if (record.id != id) continue;
     rules[id] = rule;
     points |= uint64_t{1} << static_cast<uint32_t>(rule->on) % kPointCount;
     for (size_t verb = 0; verb < kVerbNames.size() && rule->on == Point::call; ++verb) {

@@ -13,6 +13,8 @@ namespace sv::sim {
 struct ArmedRule : Rule {
   uint32_t id;
   RuleRecord* record;
+
+  RuleHold hold() const { return {*record, id}; }
 };
 
 using Firing = std::shared_ptr<const ArmedRule>;

@@ -62,20 +62,22 @@ std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> rules) {
   if (rules.empty()) return ids;
   const os::FileLock lock(fabric.folder() + "/rules.lock");
   const auto used = rule_records(fabric);
-  const size_t armed = std::ranges::count_if(used, [](auto& record) { return record.id != 0; });
-  if (armed + rules.size() > kMaxRules) {
-    refuse(ENOSPC, "a fabric holds ", kMaxRules, " rules at most, and ", armed, " are armed");
+  std::vector<RuleRecord*> slots;
+  for (RuleRecord& record : used) {
+    if (record.id == 0 && record.holds == 0) slots.push_back(&record);
   }
-  const size_t slots = std::max(used.size(), armed + rules.size());
-  fabric.commit(used.data(), slots * sizeof(RuleRecord));
-  fabric.header().rule_slots_used = static_cast<uint32_t>(slots);
+  const size_t taken = used.size() - slots.size();
+  if (taken + rules.size() > kMaxRules) {
+    refuse(ENOSPC, "a fabric holds ", kMaxRules, " rules at most, and ", taken, " are armed");
+  }
+  const size_t total = std::max(used.size(), taken + rules.size());
+  fabric.commit(used.data(), total * sizeof(RuleRecord));
+  fabric.header().rule_slots_used = static_cast<uint32_t>(total);
+  for (RuleRecord& record : rule_records(fabric).subspan(used.size())) slots.push_back(&record);
 
-  for (RuleRecord& record : rule_records(fabric)) {
-    if (ids.size() == rules.size()) break;
-    if (record.id != 0) continue;
-    std::construct_at(&record);
-    record.rule = rules[ids.size()];
-    record.armed_at = fabric.now();
+  for (const Rule& rule : rules) {
+    RuleRecord& record = *slots.at(ids.size());
+    record.renew(rule, fabric.now());
     record.id = ids.emplace_back(++fabric.header().rule_ids);
   }
   tend_impairments(fabric);
@@ -87,8 +89,9 @@ bool remove_rule(Fabric& fabric, uint32_t id) {
   const os::FileLock lock(fabric.folder() + "/rules.lock");
   for (RuleRecord& record : rule_records(fabric)) {
     if (id == 0 || record.id != id) continue;
-    end_impairment(fabric, record);
+    const RuleHold hold(record, id);
     record.id = 0;
+    end_impairment(fabric, hold);
     announce_change(fabric);
     return true;
   }
@@ -97,11 +100,10 @@ bool remove_rule(Fabric& fabric, uint32_t id) {
 
 std::vector<RuleStatus> list_rules(const Fabric& fabric) {
   std::vector<RuleStatus> rules;
-  for (const RuleRecord& record : rule_records(fabric)) {
-    const uint32_t id = record.id;
-    if (id == 0) continue;
-    const RuleStatus status{id, record.rule, record.matched, record.fired, record.furthest};
-    if (record.id == id) rules.push_back(status);
+  for (RuleRecord& record : rule_records(fabric)) {
+    const RuleHold hold(record, record.id);
+    if (!hold.is_armed()) continue;
+    rules.push_back({hold.id(), record.rule, record.matched, record.fired, record.furthest});
   }
   std::ranges::sort(rules, {}, &RuleStatus::id);
   return rules;
@@ -109,7 +111,7 @@ std::vector<RuleStatus> list_rules(const Fabric& fabric) {
 
 std::string why_never_fired(const RuleStatus& status) {
   if (status.matched != 0) {
-    return concat("it matched ", status.matched, status.matched == 1 ? " time" : " times",
+    return concat("it matched ", counted(status.matched, "time"),
                   " in all, and was passed over by ", describe_selector(status.rule.selector));
   }
   static constexpr auto kEvents = std::to_array<std::string_view>(
@@ -122,12 +124,13 @@ std::string why_never_fired(const RuleStatus& status) {
   return concat("the device saw no ", event, " at all");
 }
 
-void count_firing(Fabric& fabric, RuleRecord& record, Subject subject, uint64_t match_number) {
+void count_firing(Fabric& fabric, const RuleHold& hold, Subject subject, uint64_t match_number) {
+  RuleRecord& record = hold.record();
   ++record.fired;
   log_event(fabric, {.kind = EventKind::fault,
                      .code = static_cast<uint8_t>(record.rule.action),
                      .subject = subject,
-                     .offset = record.id,
+                     .offset = hold.id(),
                      .wr_id = match_number});
 }
 

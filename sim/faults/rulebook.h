@@ -33,7 +33,7 @@ std::string why_never_fired(const RuleStatus& status);
 // Its name, or else its place.
 std::string label_of(const Rule& rule);
 
-void count_firing(Fabric& fabric, RuleRecord& record, Subject subject, uint64_t match_number);
+void count_firing(Fabric& fabric, const RuleHold& hold, Subject subject, uint64_t match_number);
 
 // The slots in use, free ones among them.
 std::span<RuleRecord> rule_records(const Fabric& fabric);

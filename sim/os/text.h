@@ -34,4 +34,9 @@ template <class... Parts>
   return text;
 }
 
+// "1 event", "2 events".
+inline std::string counted(uint64_t count, std::string_view noun) {
+  return concat(count, " ", noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+}
+
 }  // namespace sv::sim

@@ -8,7 +8,6 @@
 #include "sim/fabric/directory.h"
 #include "sim/fabric/reaper.h"
 #include "sim/faults/actions.h"
-#include "sim/faults/rulebook.h"
 #include "sim/os/error.h"
 #include "sim/os/sanitizer.h"
 #include "sim/process/tenancy.h"
@@ -68,10 +67,8 @@ Process::Process(Fabric& fabric, ProcessId id)
       numbers_(arena_, id),
       keys_(arena_, id),
       peers_(fabric, id),
-      rules_(fabric) {
-  // What was ordered before we came does not concern us.
-  for (const RuleRecord& rule : rule_records(fabric)) orders_done_[rule.id] = rule.orders;
-}
+      rules_(fabric),
+      orders_(fabric, id) {}
 
 std::shared_ptr<Process> Process::current() {
   [[maybe_unused]] static const int registered =
@@ -189,11 +186,7 @@ void Process::attend() {
   const auto hooks = hooks_;
   lock.unlock();
 
-  for (RuleRecord& rule : rule_records(fabric_)) {
-    const uint32_t orders = rule.orders;
-    if (orders == 0 || std::exchange(orders_done_[rule.id], orders) == orders) continue;
-    obey_order(*this, rule);
-  }
+  orders_.read([this](const Rule& rule, uint32_t) { return obey_order(*this, rule); });
   for (uint32_t device = 0; device < fabric_.config().device_count; ++device) {
     if (!fabric_.is_fatal(device) || failed_devices_[device]) continue;
     failed_devices_[device] = true;

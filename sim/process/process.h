@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "sim/faults/orders.h"
 #include "sim/faults/rule_set.h"
 #include "sim/memory/key_table.h"
 #include "sim/memory/peer_memory.h"
@@ -88,7 +89,7 @@ class Process {
   std::vector<std::weak_ptr<Hook>> hooks_;
 
   // The service thread's own.
-  std::map<uint32_t, uint32_t> orders_done_;  // by rule id
+  OrderReader orders_;
   std::bitset<kMaxDevices> failed_devices_;
   Time rules_due_ = kNever;
 

@@ -79,15 +79,6 @@ std::string port_folder(const Fabric& fabric, PortId port) {
                 unsigned{port.number});
 }
 
-template <class Visit>
-void for_each_port(const Fabric& fabric, Visit visit) {
-  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
-    for (uint32_t number = 1; number <= fabric.device(device).ports; ++number) {
-      visit(PortId{static_cast<uint8_t>(device), static_cast<uint8_t>(number)});
-    }
-  }
-}
-
 void replace(const Fabric& fabric, const std::string& path, const std::string& contents) {
   if (os::read_file(path) == contents) return;
   const std::string draft = concat(fabric.folder(), "/draft-", Hex{os::random_bits()});
@@ -110,7 +101,7 @@ void write_tree(Fabric& fabric) {
                {{"ibdev", name}, {"abi_version", "1"}});
     write_all(concat(root, kDevices, name), device_attributes(fabric, device));
   }
-  for_each_port(fabric, [&](PortId port) {
+  fabric.for_each_port([&](PortId port) {
     write_all(port_folder(fabric, port), fixed_port_attributes(fabric, port));
     write_all(port_folder(fabric, port), live_port_attributes(fabric, port));
   });
@@ -127,7 +118,7 @@ void refresh(std::string_view path) {
 
   const std::unique_ptr<Fabric> fabric = Fabric::open(root);
   tend_impairments(*fabric);  // no process may be there to end a port's time down
-  for_each_port(*fabric, [&](PortId port) {
+  fabric->for_each_port([&](PortId port) {
     const std::string folder = port_folder(*fabric, port) + "/";
     if (!wanted.starts_with(folder)) return;
     for (const auto& [name, text] : live_port_attributes(*fabric, port)) {

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <atomic>
 #include <thread>
 
 #include "armed.h"
@@ -12,6 +13,11 @@ using namespace fixture;
 
 bool says(std::string_view text) {
   return std::string_view(shadowverbs_error()).find(text) != std::string::npos;
+}
+
+// Arming a rule that is due at once waits for it.
+void wait_for_the_device_thread() {
+  const Armed rule(R"({"on": "time", "match": {"qp": 9999}, "do": "qp_error"})");
 }
 
 TEST_CASE("a rule holds from the line that arms it to the line that disarms it") {
@@ -28,10 +34,57 @@ TEST_CASE("a rule holds from the line that arms it to the line that disarms it")
   CHECK(pair.local.qp.try_post(pair.write(2)) == 0);
 }
 
-TEST_CASE("a time rule with no time has acted when it is armed") {
+TEST_CASE("a time rule with no time has acted when it is armed, and never acts again") {
   const Pair pair;
-  const Armed rule(R"({"on": "time", "do": "qp_error"})");
-  CHECK(pair.local.qp.state() == IBV_QPS_ERR);
+  const Armed placeholder(R"({"on": "time", "at": "1000s", "do": "qp_error"})");
+  {
+    const Armed rule(R"({"on": "time", "do": "qp_error"})");
+    CHECK(pair.local.qp.state() == IBV_QPS_ERR);
+    pair.reconnect();
+    // So that the next rule takes another slot.
+    shadowverbs_disarm(placeholder.id());
+  }
+  wait_for_the_device_thread();
+  CHECK(pair.local.qp.state() == IBV_QPS_RTS);
+}
+
+TEST_CASE("what a disarmed rule did is not put down to the next") {
+  const Pair busy;
+  std::jthread poster([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) busy.local.qp.try_post(busy.write(1));
+  });
+  int64_t strays = 0;
+  for (int round = 0; round < 2000; ++round) {
+    {
+      const Armed firing(
+          R"({"on": "call", "match": {"verb": "ibv_post_send"}, "do": "errno", "errno": "EIO"})");
+    }
+    const Armed idle(R"({"on": "wr", "match": {"opcode": "RDMA_READ"}, "do": "qp_error"})");
+    std::this_thread::yield();
+    strays += idle.fired();
+  }
+  CHECK(strays == 0);
+}
+
+TEST_CASE("a port that a rule takes down while it is being disarmed comes up") {
+  const Pair pair;
+  std::atomic<uint64_t> calls = 0;
+  std::jthread caller([&](const std::stop_token& stop) {
+    for (ibv_device_attr device{}; !stop.stop_requested(); ++calls) {
+      ibv_query_device(pair.local.device.context(), &device);
+    }
+  });
+  for (int round = 0; round < 300; ++round) {
+    {
+      const Armed rule(
+          R"({"on": "call", "match": {"verb": "ibv_query_device"}, "do": "port_down"})");
+      while (rule.fired() == 0) std::this_thread::yield();
+    }
+    for (const uint64_t then = calls; calls == then;) std::this_thread::yield();
+    ibv_port_attr port{};
+    REQUIRE(ibv_query_port(pair.local.device.context(), 1, &port) == 0);
+    REQUIRE(port.state == IBV_PORT_ACTIVE);
+  }
 }
 
 TEST_CASE("waiting ends when another thread makes the rule fire, or says why it did not") {

@@ -24,6 +24,14 @@ std::vector<uint32_t> arm_now(sim::Fabric& fabric, std::span<const sim::Rule> ru
   return ids;
 }
 
+void disarm_now(sim::Fabric& fabric, uint32_t id) {
+  const auto has_orders = [&](const sim::RuleRecord& record) {
+    return record.id == id && record.orders != 0;
+  };
+  if (std::ranges::any_of(sim::rule_records(fabric), has_orders)) sim::advance_time(fabric, {});
+  sim::remove_rule(fabric, id);
+}
+
 sim::RuleStatus status_of(const sim::Fabric& fabric, uint32_t id) {
   for (const sim::RuleStatus& status : sim::list_rules(fabric)) {
     if (status.id == id) return status;

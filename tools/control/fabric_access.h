@@ -15,6 +15,8 @@ std::unique_ptr<sim::Fabric> open_own_fabric();
 
 // When it returns, the time rules that are due at once have acted.
 std::vector<uint32_t> arm_now(sim::Fabric& fabric, std::span<const sim::Rule> rules);
+// If the rule has fired, every process has done its part by the time it is removed.
+void disarm_now(sim::Fabric& fabric, uint32_t id);
 
 sim::RuleStatus status_of(const sim::Fabric& fabric, uint32_t id);
 

@@ -1,7 +1,7 @@
 #include "provider/verbs/core/call_point.h"
 
 #include "provider/verbs/core/guard.h"
-#include "sim/faults/rulebook.h"
+#include "sim/faults/actions.h"
 
 namespace sv::provider {
 
@@ -19,7 +19,7 @@ int CallPoint::pass(sim::Occasion occasion) {
   lock.unlock();
   const int error = rule ? sim::obey_at_call(process_, *rule, point_->party(), qp_) : 0;
   if (error == 0) return 0;
-  return explain_refusal(verb_, sim::Error(error, "injected by " + sim::label_of(*rule), true),
+  return explain_refusal(verb_, sim::Error(error, sim::injected_by(*rule).text, true),
                          point_->party().qp);
 }
 

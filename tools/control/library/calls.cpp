@@ -45,7 +45,7 @@ int arm(const char* rule_json) {
 
 int disarm(int rule) {
   return guarded([&] {
-    sim::remove_rule(fabric(), status_of(fabric(), rule).id);
+    disarm_now(fabric(), status_of(fabric(), rule).id);
     return 0;
   });
 }
