@@ -1,8 +1,6 @@
 // The shadow receive queue of a QP that has its own.
 #pragma once
 
-#include <algorithm>
-
 #include "shadow/ring.h"
 #include "shadow/work_queue.h"
 
@@ -20,7 +18,8 @@ class ReceiveQueue final : public WorkQueue {
   // A receive CQE names exactly the oldest entry.
   bool match(const hw::Cqe& cqe) override {
     const hw::WqeOffset named(cqe.key);
-    return to_flush_ == 0 && ring_.holds(named) && (named == ring_.oldest() || cqe.follows_loss);
+    return ring_.doomed() == 0 && ring_.holds(named) &&
+           (named == ring_.oldest() || cqe.follows_loss);
   }
 
   bool retire(const hw::Cqe& cqe, Completion& completion) override {
@@ -35,28 +34,22 @@ class ReceiveQueue final : public WorkQueue {
 
   bool is_walking() const override { return false; }
 
-  void halt(const hw::Cqe& terminal) override {
-    const uint32_t doomed = hw::WqeOffset(terminal.key).since(ring_.oldest());
-    if (doomed <= ring_.size()) to_flush_ = std::max(to_flush_, doomed);
-  }
+  void halt(const hw::Cqe& terminal) override { ring_.doom_until(hw::WqeOffset(terminal.key)); }
 
   bool flush(Completion& completion) override {
-    if (to_flush_ == 0) return false;
-    --to_flush_;
-    completion = {
-        .wr_id = ring_.pop(), .status = IBV_WC_WR_FLUSH_ERR, .qpn = qpn_, .end = ring_.oldest()};
+    if (ring_.doomed() == 0) return false;
+    completion = {.wr_id = ring_.pop_doomed(),
+                  .status = IBV_WC_WR_FLUSH_ERR,
+                  .qpn = qpn_,
+                  .end = ring_.oldest()};
     return true;
   }
 
-  void clear() override {
-    ring_.drop_until(ring_.end());
-    to_flush_ = 0;
-  }
+  void clear() override { ring_.clear(); }
 
  private:
   const hw::Qpn qpn_;
   Ring<uint64_t> ring_;
-  uint32_t to_flush_ = 0;  // the oldest so many entries
 };
 
 }  // namespace sv::shadow

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <vector>
@@ -42,6 +43,21 @@ class Ring {
     return entry;
   }
   void drop_until(hw::WqeOffset offset) { oldest_.store(offset, std::memory_order_release); }
+  void clear() {
+    drop_until(end());
+    doomed_ = 0;
+  }
+
+  // Entries that the device will never complete are doomed. They are the oldest, and are flushed.
+  void doom_until(hw::WqeOffset offset) {
+    if (const uint32_t count = offset.since(oldest()); count <= size())
+      doomed_ = std::max(doomed_, count);
+  }
+  uint32_t doomed() const { return doomed_; }
+  Entry pop_doomed() {
+    --doomed_;
+    return pop();
+  }
 
  private:
   std::vector<Entry> entries_;
@@ -49,6 +65,7 @@ class Ring {
   const uint32_t capacity_;
   std::atomic<hw::WqeOffset> oldest_;
   std::atomic<hw::WqeOffset> end_;
+  uint32_t doomed_ = 0;
 };
 
 }  // namespace sv::shadow

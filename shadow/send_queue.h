@@ -60,23 +60,16 @@ class SendQueue final : public WorkQueue {
 
   bool is_walking() const override { return ring_.oldest() != walk_end_; }
 
-  void halt(const hw::Cqe& terminal) override {
-    const uint32_t doomed = hw::WqeOffset(terminal.key).since(ring_.oldest());
-    if (doomed <= ring_.size()) to_flush_ = std::max(to_flush_, doomed);
-  }
+  void halt(const hw::Cqe& terminal) override { ring_.doom_until(hw::WqeOffset(terminal.key)); }
 
   // Unsignaled WRs are flushed too, even those that ran: no CQE has said that they did.
   bool flush(Completion& completion) override {
-    if (to_flush_ == 0) return false;
-    --to_flush_;
-    completion = complete(ring_.pop(), IBV_WC_WR_FLUSH_ERR);
+    if (ring_.doomed() == 0) return false;
+    completion = complete(ring_.pop_doomed(), IBV_WC_WR_FLUSH_ERR);
     return true;
   }
 
-  void clear() override {
-    ring_.drop_until(ring_.end());
-    to_flush_ = 0;
-  }
+  void clear() override { ring_.clear(); }
 
  private:
   // Both searches change nothing, and give the offset after the last WR covered.
@@ -109,7 +102,7 @@ class SendQueue final : public WorkQueue {
     return std::nullopt;  // already retired, or beyond what was posted
   }
 
-  hw::WqeOffset first_live() const { return ring_.oldest() + to_flush_; }
+  hw::WqeOffset first_live() const { return ring_.oldest() + ring_.doomed(); }
 
   Completion complete(const SendEntry& entry, ibv_wc_status status) const {
     return {entry.wr_id, status, entry.opcode, entry.length, qpn_, true, nullptr, ring_.oldest()};
@@ -118,7 +111,6 @@ class SendQueue final : public WorkQueue {
   const hw::Qpn qpn_;
   Ring<SendEntry> ring_;
   hw::WqeOffset walk_end_;  // of the CQE last matched
-  uint32_t to_flush_ = 0;   // the oldest so many entries
 };
 
 }  // namespace sv::shadow
