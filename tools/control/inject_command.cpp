@@ -1,6 +1,4 @@
 // `shadowverbs inject`.
-#include <unistd.h>
-
 #include <cstdio>
 
 #include "sim/os/error.h"
@@ -26,17 +24,9 @@ struct Request {
 };
 
 std::unique_ptr<sim::Fabric> open_fabric(const std::optional<std::string>& name) {
-  if (!name) {
-    if (std::getenv(sim::kFabricVariable) == nullptr) throw Error("name a fabric with --fabric");
-    return open_own_fabric();
-  }
-  const std::string folder = fabric_folder(*name);
-  const FileLock lock = lock_fabric(folder);
-  remove_if_abandoned(folder);
-  if (access((folder + kReadyFile).c_str(), F_OK) == 0) return sim::Fabric::open(folder);
-  const std::vector<std::string> names = fabric_names();
-  throw Error(unknown("fabric", *name, {names.begin(), names.end()}) +
-              " (`shadowverbs run --fabric NAME` makes one)");
+  if (name) return open_named_fabric(*name);
+  if (std::getenv(sim::kFabricVariable) == nullptr) throw Error("name a fabric with --fabric");
+  return open_own_fabric();
 }
 
 // All of that name, or else the one with that id.
@@ -83,7 +73,7 @@ int inject(const Request& request) {
     for (const sim::RuleStatus& status : sim::list_rules(*fabric)) removed.push_back(status.id);
   }
 
-  for (const uint32_t id : removed) sim::remove_rule(*fabric, id);
+  for (const uint32_t id : removed) disarm_now(*fabric, id);
   for (const uint32_t id : arm_now(*fabric, added)) std::printf("%u\n", id);
   std::fflush(stdout);
   for (const std::string& word : request.wait) await(*fabric, word, limit);

@@ -6,10 +6,8 @@
 #include <memory>
 
 #include "sim/os/error.h"
-#include "tools/cli/error.h"
 #include "tools/run/fabrics/store.h"
 #include "tools/status/status.h"
-#include "tools/trace/fields/vocabulary.h"
 
 namespace sv::tools {
 namespace {
@@ -19,38 +17,29 @@ struct Arguments {
   bool json = false;
 };
 
-FabricState state_of(const std::string& folder) {
-  const std::unique_ptr<sim::Fabric> fabric = sim::Fabric::open(folder);
-  FabricState state{std::filesystem::path(folder).filename(), {}, take_snapshot(*fabric)};
-  for (uint32_t device = 0; device < fabric->config().device_count; ++device) {
-    for (uint32_t number = 1; number <= fabric->device(device).ports; ++number) {
-      const sim::PortId port{static_cast<uint8_t>(device), static_cast<uint8_t>(number)};
-      state.ports.push_back({std::string(fabric->device(device).name.view()), number,
-                             fabric->is_active(port), sim::read_counters(*fabric, port)});
-    }
-  }
+FabricState state_of(sim::Fabric& fabric) {
+  FabricState state{std::filesystem::path(fabric.folder()).filename(), {}, take_snapshot(fabric)};
+  fabric.for_each_port([&](sim::PortId port) {
+    state.ports.push_back({std::string(fabric.device(port.device).name.view()), port.number,
+                           fabric.is_active(port), sim::read_counters(fabric, port)});
+  });
   return state;
 }
 
 std::vector<FabricState> chosen_fabrics(const std::optional<std::string>& name) {
-  const char* const own = std::getenv(sim::kFabricVariable);
-  if (!name && own != nullptr) return {state_of(own)};
+  if (name) return {state_of(*open_named_fabric(*name))};
+  if (const char* own = std::getenv(sim::kFabricVariable))
+    return {state_of(*sim::Fabric::open(own))};
 
-  remove_abandoned_fabrics();
-  const std::vector<std::string> names = fabric_names();
   std::vector<FabricState> states;
-  for (const std::string& each : names) {
-    if (name.value_or(each) != each) continue;
-    const std::string folder = store_folder() + "/" + each;
-    const FileLock lock = lock_fabric(folder);
+  for (const std::string& each : fabric_names()) {
     try {
-      if (std::filesystem::exists(folder + kReadyFile)) states.push_back(state_of(folder));
+      if (const auto fabric = open_if_ready(fabric_folder(each)))
+        states.push_back(state_of(*fabric));
     } catch (const sim::Error& error) {
-      if (name) throw;
       std::fprintf(stderr, "shadowverbs: %s is left out: %s\n", each.c_str(), error.what());
     }
   }
-  if (name && states.empty()) throw Error(unknown("fabric", *name, {names.begin(), names.end()}));
   return states;
 }
 

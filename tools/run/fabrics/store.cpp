@@ -10,6 +10,7 @@
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 #include "tools/cli/error.h"
+#include "tools/trace/fields/vocabulary.h"
 
 namespace sv::tools {
 namespace {
@@ -121,6 +122,19 @@ void remove_if_abandoned(const std::string& folder) {
   if (!fs::exists(folder)) return;
   const bool is_kept = fs::exists(folder + kKeptFile) && fs::exists(folder + kReadyFile);
   if (!is_kept && !is_in_use(folder)) remove_fabric(folder);
+}
+
+std::unique_ptr<sim::Fabric> open_if_ready(const std::string& folder) {
+  const FileLock lock = lock_fabric(folder);
+  remove_if_abandoned(folder);
+  return fs::exists(folder + kReadyFile) ? sim::Fabric::open(folder) : nullptr;
+}
+
+std::unique_ptr<sim::Fabric> open_named_fabric(const std::string& name) {
+  if (auto fabric = open_if_ready(fabric_folder(name))) return fabric;
+  const std::vector<std::string> names = fabric_names();
+  throw Error(unknown("fabric", name, {names.begin(), names.end()}) +
+              " (`shadowverbs run --fabric NAME` makes one)");
 }
 
 void remove_abandoned_fabrics() {

@@ -1,9 +1,11 @@
 // Where a user's fabrics are kept, and how they are found and cleared away.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "sim/fabric/fabric.h"
 #include "tools/run/fabrics/file_lock.h"
 
 namespace sv::tools {
@@ -33,6 +35,11 @@ inline constexpr const char* kReadyFile = "/ready";      // made last
 bool is_in_use(const std::string& folder);  // by a run or a live process
 void remove_fabric(const std::string& folder);
 void remove_if_abandoned(const std::string& folder);
+
+// Throws Error, naming those that exist, if there is none of that name.
+std::unique_ptr<sim::Fabric> open_named_fabric(const std::string& name);
+// Null if it has gone, or is not yet made.
+std::unique_ptr<sim::Fabric> open_if_ready(const std::string& folder);
 
 // Passes over those that are locked.
 void remove_abandoned_fabrics();
