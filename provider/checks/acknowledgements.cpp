@@ -8,10 +8,10 @@ namespace {
 
 void explain_wait(sim::Process& process, const EventAccount& account, uint32_t acknowledged) {
   const bool is_over = static_cast<int32_t>(acknowledged - account.delivered) > 0;
-  const std::string text =
-      sim::concat("destroying ", account.object,
-                  is_over ? " will wait for ever: it got " : " waits: it got ", account.delivered,
-                  " ", account.sort, " events, and ", acknowledged, " were acknowledged on it");
+  const std::string text = sim::concat(
+      "destroying ", account.object, is_over ? " will wait for ever: it got " : " waits: it got ",
+      sim::counted(account.delivered, sim::concat(account.sort, " event")),
+      ", and the program has acknowledged ", acknowledged);
   if (process.fabric().records(sim::Recording::checks)) {
     return report_here(
         process, is_over ? sim::Check::events_overacknowledged : sim::Check::events_unacknowledged,

@@ -1,6 +1,5 @@
 #include "provider/checks/leaks.h"
 
-#include <map>
 #include <set>
 
 #include "provider/checks/finding.h"
@@ -41,11 +40,7 @@ LeakWatch::~LeakWatch() {
 
 void LeakWatch::report(std::string_view when) const {
   if (process_.is_inherited()) return;
-  std::map<std::string_view, uint32_t> counts;
-  for (const std::string_view kind : census_()) ++counts[kind];
-  std::string list;
-  for (const auto& [kind, count] : counts)
-    list += sim::concat(list.empty() ? "" : ", ", kind, ": ", count);
+  const std::string list = list_by_kind(census_());
   if (!list.empty())
     report_at(process_, sim::Check::objects_leaked, 0, {},
               sim::concat("objects were left ", when, " (", list, ")"));

@@ -50,8 +50,9 @@ void WorkInFlight::note_full_queue() {
 void WorkInFlight::check_can_drain() {
   if (unsignaled_run_ != qp_.send_capacity || qp_.current_state() != IBV_QPS_RTS) return;
   report_here(process_, sim::Check::send_queue_unsignaled, qp_.ordinal,
-              concat("all ", qp_.send_capacity, " WRs in the send queue of QP ", qp_.ordinal,
-                     " are unsignaled, so no completion will ever free a slot"));
+              concat("the send queue of QP ", qp_.ordinal, " is full, with ",
+                     sim::counted(qp_.send_capacity, "unsignaled WR"),
+                     ", so no completion will ever free a slot"));
 }
 
 // None if the memory cannot be read safely, or is not the program's to change.

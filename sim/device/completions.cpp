@@ -46,8 +46,9 @@ CqWriter::Room CqWriter::find_no_room() {
   if (cq_.overrun) return Room::overrun;
   if (cq_.ring.load() != ring_ref_) return Room::moving;
   if (!cq_.ignores_overrun) {
-    overrun_cq(fabric_, owner_, binding_.cq,
-               {concat("it holds ", cq_.capacity, " completions, and all were still unpolled")});
+    overrun_cq(
+        fabric_, owner_, binding_.cq,
+        {concat("it holds ", counted(cq_.capacity, "completion"), ", and none had been polled")});
   }
   if (cq_.overrun) return Room::overrun;
   binding_.lost_cqe = true;

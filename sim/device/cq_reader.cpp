@@ -181,7 +181,7 @@ void CqReader::resize(uint32_t capacity) {
   const auto unpolled = [&] { return capacity_ - std::min(capacity_, ring_.limit() - head_); };
   drain_ring();
   if (unpolled() > capacity) {
-    refuse(EINVAL, "the CQ holds ", unpolled(), " completions, more than the ", capacity,
+    refuse(EINVAL, "the CQ holds ", counted(unpolled(), "completion"), ", more than the ", capacity,
            " asked for");
   }
   Shared<RingHeader> memory = make_ring(capacity);

@@ -15,13 +15,17 @@ std::string_view right_name(uint32_t rights) {
 }
 
 std::string describe_range(const KeyEntry& entry, const Access& access) {
-  const std::string whole = concat(" (", entry.length, " bytes at ", Hex{entry.iova}, ")");
-  const std::string asked = concat(access.length, " bytes at ", Hex{access.address});
+  const std::string whole =
+      concat(" (", counted(entry.length, "byte"), " at ", Hex{entry.iova}, ")");
+  const std::string asked =
+      concat("the range of ", counted(access.length, "byte"), " at ", Hex{access.address});
   if (access.address < entry.iova) {
-    return concat(asked, " start ", entry.iova - access.address, " bytes before it", whole);
+    return concat(asked, " starts ", counted(entry.iova - access.address, "byte"), " before it",
+                  whole);
   }
-  return concat(asked, " end ", access.address - entry.iova + access.length - entry.length,
-                " bytes past its end", whole);
+  return concat(asked, " ends ",
+                counted(access.address - entry.iova + access.length - entry.length, "byte"),
+                " past its end", whole);
 }
 
 }  // namespace

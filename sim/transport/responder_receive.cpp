@@ -170,7 +170,7 @@ Responder::Step Responder::find_receive_buffers(uint64_t offset, uint64_t length
 
 Response Responder::receive_too_short(uint64_t needed, uint64_t room) {
   count(Counter::resp_local_length_error);
-  Reason reason{concat("the message needs ", needed, " bytes",
+  Reason reason{concat("the message needs ", counted(needed, "byte"),
                        qp_.type == IBV_QPT_UD ? " (40 of them for the GRH)" : "",
                        " and the receive has ", room, ", which is ", needed - room, " too few")};
   if (qp_.is_reliable()) {

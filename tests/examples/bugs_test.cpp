@@ -34,7 +34,7 @@ const std::string kRefusedWr =
     fault(R"("on": "wr", "match": {"qp": 1}, "nth": 1, "do": "fail", "status": "REM_OP_ERR")");
 
 const std::vector<Example> kExamples{
-    {"f2-mixed-completion", "", 1, {"the PD is still used by 2"}, "ibv_dealloc_pd"},
+    {"f2-mixed-completion", "", 1, {"the PD is still used by 2 regions"}, "ibv_dealloc_pd"},
     {"f3-late-receives",
      late_completion("recv"),
      1,
@@ -43,9 +43,13 @@ const std::vector<Example> kExamples{
     {"f3-send-queue-size",
      late_completion("send"),
      1,
-     {"all 4 slots of the send queue (max_send_wr)"},
+     {"the send queue is full (max_send_wr is 4)"},
      "ibv_post_send"},
-    {"f4-drain-marker", "", 1, {"all 8 slots of the receive queue", "by drain ("}, "ibv_post_recv"},
+    {"f4-drain-marker",
+     "",
+     1,
+     {"the receive queue is full (max_recv_wr is 8)", "by drain ("},
+     "ibv_post_recv"},
     {"f4-lost-wakeup", "", kHung, {"every completion was delivered"}, "completion was delivered"},
     {"f5-missing-opcode",
      R"("devices": [{"name": "shadow0", "limits": {"max_sge": 1}}])",

@@ -75,10 +75,9 @@ std::string status_table(const FabricState& fabric) {
         {concat(port.device, "/", port.number), port.active ? "ACTIVE" : "DOWN",
          tally(port.counters, [](size_t index) { return sim::kCounters[index].name; })});
   }
-  const size_t live = fabric.processes.size();
-  return concat("fabric ", printable(fabric.name), ": ", live,
-                live == 1 ? " process" : " processes", ", ", counted(qps.size() - 1, "QP"), "\n",
-                aligned(processes), aligned(qps), aligned(ports));
+  return concat("fabric ", printable(fabric.name), ": ",
+                counted(fabric.processes.size(), "process"), ", ", counted(qps.size() - 1, "QP"),
+                "\n", aligned(processes), aligned(qps), aligned(ports));
 }
 
 }  // namespace sv::tools

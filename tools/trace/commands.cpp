@@ -3,6 +3,7 @@
 #include <iostream>
 #include <memory>
 
+#include "sim/os/text.h"
 #include "tools/cli/command.h"
 #include "tools/trace/files.h"
 #include "tools/trace/format/devices.h"
@@ -11,9 +12,7 @@
 namespace sv::tools {
 namespace {
 
-std::string counted(size_t count, const std::string& noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
-}
+using sim::counted;
 
 struct Validation {
   std::vector<std::string> files;

@@ -46,6 +46,7 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   Cq(Context& context, Options options);
   ~Cq() override;
   void take_leave() override;
+  bool uses(const Object& other) const override { return parent_domain_.is(other); }
 
   // Negative if the CQ is dead or a rule says so. `time` gets that of the last completion.
   int poll(int budget, ibv_wc* completions, sim::Time* time = nullptr) {

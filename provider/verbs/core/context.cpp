@@ -102,13 +102,21 @@ const std::shared_ptr<Object>& Context::find(uint32_t handle, const Object* obje
               ": it is damaged, was destroyed, or is of another context");
 }
 
+void Context::refuse_as_busy(const Object& used) const {
+  std::vector<std::string_view> kinds;
+  for (const auto& [handle, object] : objects_) {
+    if (object->uses(used)) kinds.push_back(object->kind());
+  }
+  sim::refuse(EBUSY, "the ", used.kind(), " is still used by ",
+              kinds.empty() ? "a verb in another thread" : list_by_kind(kinds));
+}
+
 void Context::destroy(uint32_t handle, const Object* object, std::string_view kind) {
   std::unique_lock lock(table_mutex());
   std::shared_ptr<Object> doomed = find(handle, object, kind);
   const bool is_inherited = doomed->process().is_inherited();
   if (!is_inherited) {
-    if (doomed->users != 0)
-      sim::refuse(EBUSY, "the ", kind, " is still used by ", doomed->users.load(), " objects");
+    if (doomed->users != 0) refuse_as_busy(*doomed);
     doomed->check_unused();
   }
   objects_.erase(handle);

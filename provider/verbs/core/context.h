@@ -93,6 +93,7 @@ class Context {
   const std::shared_ptr<Object>& find(uint32_t handle, const Object* object,
                                       std::string_view kind) const;
   void destroy(uint32_t handle, const Object* object, std::string_view kind);
+  [[noreturn]] void refuse_as_busy(const Object& used) const;
   void listen(const std::shared_ptr<sim::Process>& process);
   std::vector<std::string_view> kinds_left() const;
 

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <map>
+
 #include "provider/verbs/core/context.h"
 #include "sim/os/error.h"
 
@@ -39,6 +41,18 @@ std::mutex& table_mutex() {
     return new std::mutex;
   }();
   return *mutex;
+}
+
+std::string list_by_kind(std::span<const std::string_view> kinds) {
+  std::map<std::string_view, uint32_t> counts;
+  for (const std::string_view kind : kinds) ++counts[kind];
+  std::string list;
+  size_t left = counts.size();
+  for (const auto& [kind, count] : counts) {
+    --left;
+    list += sim::concat(sim::counted(count, kind), left > 1 ? ", " : left == 1 ? " and " : "");
+  }
+  return list;
 }
 
 Quota::Quota(sim::Process& process, uint32_t device, sim::Resource resource, uint32_t amount)

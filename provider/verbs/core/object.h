@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 
 #include "sim/process/process.h"
 
@@ -13,6 +14,9 @@ class Context;
 
 // Guards the tables of objects and of event sources. It is held briefly, and across a fork.
 std::mutex& table_mutex();
+
+// "2 QPs, 1 region and 1 window", from the kind of each object.
+std::string list_by_kind(std::span<const std::string_view> kinds);
 
 // A share of a device's limit, which all processes of the fabric count towards.
 class Quota {
@@ -41,6 +45,9 @@ class Object : public std::enable_shared_from_this<Object> {
   // Neither is called when the device is closed over it.
   virtual void check_unused() const {}
   virtual void take_leave() {}
+
+  // Whether it holds a Use of `other`. Asked under table_mutex(), to explain EBUSY.
+  virtual bool uses(const Object& /*other*/) const { return false; }
 
   Context& context() const { return context_; }
   sim::Process& process() const { return *process_; }
@@ -113,6 +120,7 @@ class Use {
   T& operator*() const { return *object_; }
   T* operator->() const { return object_.get(); }
   T* get() const { return object_.get(); }
+  bool is(const Object& object) const { return object_.get() == &object; }
 
  private:
   std::shared_ptr<T> object_;

@@ -12,7 +12,7 @@ using sim::Verb;
 
 class DeviceMemory final : public ObjectOf<DeviceMemory, abi::verbs_dm> {
  public:
-  static constexpr std::string_view kKind = "piece of device memory";
+  static constexpr std::string_view kKind = "device memory block";
 
   DeviceMemory(Context& context, uint32_t length)
       : ObjectOf(context, sim::Resource::device_memory, length), bytes_(length) {}

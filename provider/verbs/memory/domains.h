@@ -24,6 +24,9 @@ class Pd final : public ObjectOf<Pd, ibv_pd> {
   // What keys and queues are compared by.
   uint32_t number() const { return base_ ? base_->number() : handle(); }
   bool is_parent_domain() const { return static_cast<bool>(base_); }
+  bool uses(const Object& other) const override {
+    return base_.is(other) || thread_domain_.is(other);
+  }
 
  private:
   const Use<Pd> base_;

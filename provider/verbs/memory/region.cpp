@@ -49,7 +49,10 @@ void Region::describe(const sim::Region& region) {
 void Region::redefine(Use<Pd> pd, const sim::Region& region) {
   check_unused();
   end_access({});
-  if (pd) pd_ = std::move(pd);
+  if (pd) {
+    const std::lock_guard lock(table_mutex());
+    std::swap(pd_, pd);
+  }
   describe(region);
   process().keys().redefine(key_, description_);
 }

@@ -26,6 +26,7 @@ class Region final : public ObjectOf<Region, abi::verbs_mr> {
 
   void check_unused() const override;
   void take_leave() override;
+  bool uses(const Object& other) const override { return pd_.is(other) || backing_.is(other); }
 
  private:
   void describe(const sim::Region& region);

@@ -28,6 +28,8 @@ class Window final : public ObjectOf<Window, ibv_mw> {
     process().keys().remove(key_);
   }
 
+  bool uses(const Object& other) const override { return pd_.is(other); }
+
  private:
   const Use<Pd> pd_;
   const hw::Key key_;

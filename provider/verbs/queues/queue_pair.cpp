@@ -45,9 +45,15 @@ QueuePair::~QueuePair() {
   device_.unlist();
 }
 
+bool QueuePair::uses(const Object& other) const {
+  return pd_.is(other) || (send_side_ && send_side_->uses(other)) ||
+         (receive_side_ && receive_side_->uses(other));
+}
+
 void QueuePair::check_unused() const {
   if (!groups_.empty())
-    sim::refuse(EBUSY, "the QP is still attached to ", groups_.size(), " multicast groups");
+    sim::refuse(EBUSY, "the QP is still attached to ",
+                sim::counted(groups_.size(), "multicast group"));
 }
 
 void QueuePair::take_leave() {
@@ -56,9 +62,11 @@ void QueuePair::take_leave() {
     const uint32_t sends = sends_->outstanding();
     const uint32_t receives = receives_ != nullptr ? receives_->outstanding() : 0;
     if (sends + receives != 0) {
-      report_here(process(), sim::Check::qp_destroyed_busy, device_->ordinal,
-                  sim::concat("QP ", device_->ordinal, " is destroyed with ", sends, " sends and ",
-                              receives, " receives outstanding, which will never complete"));
+      report_here(
+          process(), sim::Check::qp_destroyed_busy, device_->ordinal,
+          sim::concat("QP ", device_->ordinal, " is destroyed with ", sim::counted(sends, "send"),
+                      " and ", sim::counted(receives, "receive"),
+                      " outstanding, which will never complete"));
     }
   }
   sends_->halt();

@@ -24,6 +24,7 @@ class QueuePair final : public Qp {
   ~QueuePair() override;
   void check_unused() const override;
   void take_leave() override;
+  bool uses(const Object& other) const override;
 
   void modify(const ibv_qp_attr& attributes, int mask) override;
   void query(ibv_qp_attr& attributes, ibv_qp_init_attr& creation) override;

@@ -73,9 +73,8 @@ void ReceiveSide::post_one(const ibv_recv_wr& wr) {
   }
   const auto sges = checked_sges(wr, max_sge_, EINVAL);
   if (own_->shadow.room() == 0) [[unlikely]] {
-    sim::refuse(
-        ENOMEM, "all ", outstanding(),
-        " slots of the receive queue are in use; one is free once its completion has been polled");
+    sim::refuse(ENOMEM, "the receive queue is full (max_recv_wr is ", outstanding(),
+                "); a slot is free once its completion has been polled");
   }
   own_->shadow.post(wr.wr_id);
   if (process_.fabric().is_recording()) [[unlikely]]

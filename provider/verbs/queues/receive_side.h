@@ -21,6 +21,7 @@ class ReceiveSide {
 
   uint32_t outstanding() const { return own_ ? own_->shadow.entries().size() : 0; }
   bool has_receive_with(hw::Key key);
+  bool uses(const Object& other) const { return cq_.is(other) || srq_.is(other); }
 
  private:
   struct OwnQueue {

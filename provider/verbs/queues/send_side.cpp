@@ -129,10 +129,9 @@ void SendSide::refuse_full() const {
        offset = offset + 1) {
     will_drain = entries[offset].signaled;
   }
-  sim::refuse(ENOMEM, "all ", qp_.send_capacity,
-              " slots of the send queue (max_send_wr) are in use; ",
-              will_drain ? "one is free once a completion that covers it has been polled"
-                         : "no WR in it is signaled, so none will ever be freed");
+  sim::refuse(ENOMEM, "the send queue is full (max_send_wr is ", qp_.send_capacity, "); ",
+              will_drain ? "a slot is free once a completion that covers it has been polled"
+                         : "no WR in it is signaled, so no slot will ever be freed");
 }
 
 void SendSide::observe(hw::WqeOffset offset, const void* caller) {

@@ -36,6 +36,7 @@ class SendSide {
   bool is_draining();
   // The WRs whose completion the program could still be waiting for.
   uint32_t outstanding();
+  bool uses(const Object& other) const { return cq_.is(other); }
 
  private:
   void write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origin origin, uint32_t& count);

@@ -59,7 +59,7 @@ int Srq::post(ibv_recv_wr* list, ibv_recv_wr** bad) {
       posts_, sim::Verb::ibv_post_srq_recv, 0, mutex_, list, bad, [&](const ibv_recv_wr& wr) {
         const auto sges = checked_sges(wr, max_sge_, EINVAL);
         if (shadow_.room() == 0) [[unlikely]]
-          sim::refuse(ENOMEM, "all ", shadow_.size(), " slots of the SRQ are in use");
+          sim::refuse(ENOMEM, "the SRQ is full (max_wr is ", shadow_.size(), ")");
         device_.post(sges, shadow_.post(wr.wr_id));
         if (!fabric().records(sim::Recording::events)) [[likely]]
           return;
@@ -83,8 +83,8 @@ void Srq::modify(ibv_srq_attr& attributes, int mask) {
   if (limit > capacity)
     sim::refuse(EINVAL, "srq_limit is ", limit, ", and the SRQ holds ", capacity);
   if (capacity < std::max(shadow_.size(), 1U)) {
-    sim::refuse(EINVAL, "max_wr is ", capacity, ", and the SRQ has ", shadow_.size(),
-                " receives outstanding");
+    sim::refuse(EINVAL, "max_wr is ", capacity, ", and the SRQ has ",
+                sim::counted(shadow_.size(), "receive"), " outstanding");
   }
   if (resizes) {
     device_.resize(capacity);

@@ -15,6 +15,9 @@ class Srq final : public ObjectOf<Srq, abi::verbs_srq> {
   Srq(Context& context, Use<Pd> pd, const ibv_srq_attr& sizes, Use<XrcDomain> domain, Use<Cq> cq);
   ~Srq() override;
   void take_leave() override;
+  bool uses(const Object& other) const override {
+    return pd_.is(other) || domain_.is(other) || cq_.is(other);
+  }
 
   int post(ibv_recv_wr* list, ibv_recv_wr** bad);
   void modify(ibv_srq_attr& attributes, int mask);

@@ -99,8 +99,8 @@ void WqeWriter::write_data(const ibv_send_wr& wr, hw::SendWqe& wqe) const {
   const uint64_t length = total_length(sges);
   const bool is_atomic_write = wqe.opcode == hw::Opcode::atomic_write;
   if (length > kLongestMessage || (is_atomic_write && length != sizeof(uint64_t))) [[unlikely]] {
-    sim::refuse(EINVAL, "wr_id ", Hex{wr.wr_id}, " has ", length, " bytes, which no ", opcode.name,
-                " can");
+    sim::refuse(EINVAL, "wr_id ", Hex{wr.wr_id}, " has ", sim::counted(length, "byte"),
+                ", which no ", opcode.name, " can");
   }
   wqe.length = static_cast<uint32_t>(length);
   wqe.inlined = (wr.send_flags & IBV_SEND_INLINE) != 0;

@@ -15,6 +15,7 @@ class XrcTarget final : public Qp {
   XrcTarget(Context& context, Use<XrcDomain> domain, void* program_context, hw::Qpn number);
   ~XrcTarget() override;
   void take_leave() override { settle_events(); }
+  bool uses(const Object& other) const override { return domain_.is(other); }
 
   void modify(const ibv_qp_attr& attributes, int mask) override;
   void query(ibv_qp_attr& attributes, ibv_qp_init_attr& creation) override;

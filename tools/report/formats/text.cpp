@@ -23,10 +23,6 @@ std::string line(std::string_view margin, std::string_view text) {
 
 }  // namespace
 
-std::string counted(uint64_t count, std::string_view noun) {
-  return concat(count, " ", noun, count == 1 ? "" : "s");
-}
-
 std::string printable(std::string_view text) {
   std::string shown(text);
   std::ranges::replace_if(

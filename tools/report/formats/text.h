@@ -4,12 +4,12 @@
 #include <span>
 #include <string>
 
+#include "sim/os/text.h"
 #include "tools/report/report.h"
 
 namespace sv::tools {
 
-// "1 event", "2 events".
-std::string counted(uint64_t count, std::string_view noun);
+using sim::counted;
 
 // Control characters in a program's name or a stored report must not reach the terminal.
 std::string printable(std::string_view text);
