@@ -1,6 +1,7 @@
 // The properties of each opcode, in one table.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string_view>
@@ -51,9 +52,9 @@ inline constexpr std::array<OpcodeInfo, hw::kOpcodeCount> kOpcodes{{
     {"BIND_MW", IBV_WR_BIND_MW, IBV_WC_BIND_MW, Transfer::local, 0, false, true, false},
 }};
 
-// An opcode read from shared memory may be anything, hence the modulo.
+// An opcode read from shared memory may be anything, hence the bound.
 constexpr const OpcodeInfo& info(hw::Opcode opcode) {
-  return kOpcodes[static_cast<size_t>(opcode) % kOpcodes.size()];
+  return kOpcodes[std::min(static_cast<size_t>(opcode), kOpcodes.size() - 1)];
 }
 
 constexpr std::optional<hw::Opcode> opcode_of_wr(uint32_t wr_opcode) {

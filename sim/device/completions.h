@@ -61,11 +61,13 @@ class CqWriter {
   }
 
   uint32_t position() const { return position_; }
+  // Where speed counts, make the CQE in place: a copy stalls, loading wide what was stored narrow.
   CqEntry& entry() const { return ring_[position_]; }
   void cancel() const { ring_.cancel(position_); }
 
-  // Fills in the member, the generation and the time. False if the poller had given up on us.
-  bool publish(const hw::Cqe& cqe, bool solicited);
+  // Adds the member, the generation and the time to the entry's CQE. False if the poller had given
+  // up on us.
+  bool publish(bool solicited);
 
  private:
   bool use_spare_slots(uint32_t needed);
@@ -92,9 +94,8 @@ void request_terminal(Fabric& fabric, CqBinding& binding);
 
 void overrun_cq(Fabric& fabric, ProcessId owner, Ref<CqContext> cq, const Reason& reason);
 
-inline bool CqWriter::publish(const hw::Cqe& cqe, bool solicited) {
+inline bool CqWriter::publish(bool solicited) {
   hw::Cqe& written = entry().cqe;
-  written = cqe;
   written.member = binding_.member;
   written.generation = binding_.generation.load(std::memory_order_relaxed);
   if (binding_.lost_cqe.load(std::memory_order_relaxed)) [[unlikely]] {

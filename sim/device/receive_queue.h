@@ -16,20 +16,20 @@ class ReceiveView {
       : fabric_(fabric),
         queue_(queue),
         first_(storage.offset() + sizeof(ReceiveStorage)),
-        shape_(fabric.at(storage)) {}
+        slots_(fabric.at(storage).slots),
+        stride_(fabric.at(storage).stride),
+        wqes_(fabric.array_at(first_, slots_, stride_)) {}
   ReceiveView(const Fabric& fabric, ReceiveQueueContext& queue)
       : ReceiveView(fabric, queue, queue.storage) {}
 
   ReceiveWqe& wqe(uint32_t slot) const {
-    return fabric_.at_offset<ReceiveWqe>(first_ +
-                                         uint64_t{slot & (shape_.slots - 1)} * shape_.stride);
+    return *reinterpret_cast<ReceiveWqe*>(wqes_ + uint64_t{slot & (slots_ - 1)} * stride_);
   }
 
   // Of a shared queue: one more than the offset, above the tag.
   std::atomic<uint64_t>& order(uint32_t offset) const {
-    return fabric_.at_offset<std::atomic<uint64_t>>(
-        first_ + uint64_t{shape_.slots} * (shape_.stride & ~7U) +
-        (offset & (shape_.slots - 1)) * sizeof(uint64_t));
+    return fabric_.at_offset<std::atomic<uint64_t>>(first_ + uint64_t{slots_} * (stride_ & ~7U) +
+                                                    (offset & (slots_ - 1)) * sizeof(uint64_t));
   }
 
   // The WQE itself says that it is there, so the poster's index stays in the poster's cache.
@@ -53,11 +53,12 @@ class ReceiveView {
   bool take(Hold hold) const {
     using Stage = HeldReceive::Stage;
     constexpr uint32_t kAhead = 4;
-    uint32_t taken = queue_.taken.load(std::memory_order_relaxed);
+    const uint32_t next = queue_.taken.load(std::memory_order_relaxed);
+    uint32_t taken = next;
     if (!queue_.shared) {
-      if (!slot_at(taken) || !hold({Stage::filling, 0, taken})) return false;
-      __builtin_prefetch(&wqe(taken + kAhead));
-      queue_.taken.compare_exchange_strong(taken, taken + 1);
+      if (!slot_at(next) || !hold({Stage::filling, 0, next})) return false;
+      __builtin_prefetch(&wqe(next + kAhead));
+      queue_.taken.compare_exchange_strong(taken, next + 1);
       return true;
     }
     for (int tries = 0; tries < 1024; ++tries) {
@@ -77,7 +78,9 @@ class ReceiveView {
   const Fabric& fabric_;
   ReceiveQueueContext& queue_;
   const uint64_t first_;
-  const ReceiveStorage shape_;
+  uint32_t slots_;
+  const uint32_t stride_;
+  std::byte* const wqes_;
 };
 
 // The owner's side. One thread at a time.

@@ -1,6 +1,7 @@
 // A fabric: the shared memory that stands in for adapters and the wires between them.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -93,6 +94,19 @@ class Fabric {
   T& at(Ref<T> ref) const {
     return at_offset<T>(ref.offset());
   }
+  // `count` items of `stride` bytes, checked once for all. If they do not all lie in the file,
+  // `count` becomes 1 and that item is scratch memory.
+  std::byte* array_at(uint64_t offset, uint32_t& count, uint32_t stride) const {
+    const uint64_t last = std::max(offset, offset + uint64_t{count - 1} * stride);
+    if (last > checked_bytes_.load(std::memory_order_relaxed)) [[unlikely]] {
+      std::byte* const found = beyond_checked(last);
+      if (found != base_ + last) {
+        count = 1;
+        return found;
+      }
+    }
+    return base_ + offset;
+  }
   uint64_t offset_of(const void* address) const {
     return static_cast<const std::byte*>(address) - base_;
   }
@@ -108,7 +122,7 @@ class Fabric {
   static constexpr size_t kLargestObject = 64 << 10;
 
   Fabric(std::string folder, int descriptor);
-  std::byte* beyond_checked(uint64_t offset) const;
+  [[gnu::cold]] std::byte* beyond_checked(uint64_t offset) const;
 
   std::string folder_;
   std::byte* base_;

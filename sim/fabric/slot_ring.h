@@ -41,8 +41,9 @@ class SlotRing {
   SlotRing(Fabric& fabric, Ref<RingHeader> ring)
       : fabric_(&fabric),
         header_(&fabric.at(ring)),
-        first_(ring.offset() + sizeof(RingHeader)),
-        size_(header_->size) {}
+        size_(header_->size),
+        slots_(reinterpret_cast<Slot*>(
+            fabric.array_at(ring.offset() + sizeof(RingHeader), size_, sizeof(Slot)))) {}
 
   T& operator[](uint32_t position) const { return slot(position).value; }
 
@@ -173,9 +174,7 @@ class SlotRing {
 
   uint32_t lap(uint32_t position) const { return position & ~(size_ - 1); }
 
-  Slot& slot(uint32_t position) const {
-    return fabric_->at_offset<Slot>(first_ + uint64_t{position & (size_ - 1)} * sizeof(Slot));
-  }
+  Slot& slot(uint32_t position) const { return slots_[position & (size_ - 1)]; }
 
   bool has_room(uint32_t position) const {
     const auto is_before = [&](uint32_t limit) {
@@ -189,8 +188,8 @@ class SlotRing {
 
   Fabric* fabric_;
   RingHeader* header_;
-  uint64_t first_;
   uint32_t size_;
+  Slot* slots_;
 };
 
 }  // namespace sv::sim

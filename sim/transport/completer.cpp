@@ -232,10 +232,9 @@ void Requester::cover_finished() {
   CqWriter writer(fabric_, process_.id(), process_.id(), qp_.send_completions);
   if (!writer.try_claim()) return;
   writer.entry().set_target(0, 0);
-  if (!writer.publish(
-          {.key = oldest_.value() - 1, .completions = 1, .kind = hw::CqeKind::send_by_offset},
-          false))
-    return;
+  writer.entry().cqe = {
+      .key = oldest_.value() - 1, .completions = 1, .kind = hw::CqeKind::send_by_offset};
+  if (!writer.publish(false)) return;
   covered_ = oldest_;
   uncovered_psns_ = 0;
   qp_.requester.covered = covered_.value();
@@ -287,22 +286,18 @@ void Requester::write_cqe(hw::WqeOffset offset, hw::CqeKind kind, ibv_wc_status 
   const hw::SendWqe& work = wqe(offset);
   const bool failed = status != IBV_WC_SUCCESS;
   const hw::Psn psn = failed ? acknowledged_psn_ : progress(offset).end_psn().previous();
-  const hw::Cqe cqe{.key = kind == hw::CqeKind::send_by_psn ? psn.value() : offset.value(),
-                    .length = work.length,
-                    .completions = static_cast<uint16_t>(completions),
-                    .kind = kind,
-                    .status = static_cast<uint8_t>(status),
-                    .opcode = work.opcode};
+  const uint32_t key = kind == hw::CqeKind::send_by_psn ? psn.value() : offset.value();
+  const auto covers = static_cast<uint16_t>(completions);
   covered_ = offset + 1;
   if (covered_ == oldest_) uncovered_psns_ = 0;
   qp_.requester.covered.store(covered_.value(), std::memory_order_relaxed);
   log_event(fabric_, process_.id(), qp_,
             {.kind = EventKind::cqe,
              .code = static_cast<uint8_t>(kind),
-             .opcode = cqe.opcode,
-             .status = cqe.status,
+             .opcode = work.opcode,
+             .status = static_cast<uint8_t>(status),
              .psn = psn,
-             .offset = cqe.key,
+             .offset = key,
              .count = completions});
   // A try fails only if the CQ is being resized, or if we were descheduled in the middle of it.
   for (int tries = 0; tries < 1000; ++tries) {
@@ -314,7 +309,13 @@ void Requester::write_cqe(hw::WqeOffset offset, hw::CqeKind kind, ibv_wc_status 
     if (room == CqWriter::Room::moving) continue;
     if (room != CqWriter::Room::found) return;
     writer.entry().set_target(0, 0);
-    if (writer.publish(cqe, failed && behaviour().send_error_is_solicited)) return;
+    new (&writer.entry().cqe) hw::Cqe{.key = key,
+                                      .length = work.length,
+                                      .completions = covers,
+                                      .kind = kind,
+                                      .status = static_cast<uint8_t>(status),
+                                      .opcode = work.opcode};
+    if (writer.publish(failed && behaviour().send_error_is_solicited)) return;
     completions = 1;  // the room for the others is taken already
   }
 }

@@ -41,9 +41,9 @@ class ReceiveHolder {
 
   void give_up() { record(held_.at(Stage::none)); }
 
-  // `writer` has its place, and the payload is in it. `home` is the visit to the CQ's process.
-  // False if nothing was completed, and the receive is still held.
-  bool publish(const Visit& home, CqWriter& writer, const hw::Cqe& cqe, bool solicited) {
+  // `writer` has its place, and the CQE and payload are in it. `home` is the visit to the CQ's
+  // process. False if nothing was completed, and the receive is still held.
+  bool publish(const Visit& home, CqWriter& writer, bool solicited) {
     const auto is_revoked = [&] {
       std::atomic_signal_fence(std::memory_order_seq_cst);
       return visit_.is_revoked() || home.is_revoked();
@@ -51,7 +51,7 @@ class ReceiveHolder {
     const bool may_publish =
         !is_revoked() && record(held_.at(Stage::completing, writer.position())) && !is_revoked();
     if (!may_publish) writer.cancel();
-    const bool published = may_publish && writer.publish(cqe, solicited);
+    const bool published = may_publish && writer.publish(solicited);
     if (published || held_.stage == Stage::completing)
       record(held_.at(published ? Stage::none : Stage::filling));
     return published;

@@ -42,6 +42,7 @@ void Requester::update_attributes() {
   connection_.peer = qp_.peer;
   connection_.port = qp_.port;
   connection_.mtu = std::clamp(qp_.mtu, 256U, 4096U);
+  shortcut_.update_attributes();
   connection_.max_rd_atomic = qp_.max_rd_atomic;
   retries_left_ = connection_.retry_count = qp_.retry_count;
   rnr_retries_left_ = connection_.rnr_retry = qp_.rnr_retry;

@@ -95,7 +95,7 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
 
   // requester_shortcut.cpp
   uint32_t take_shortcut(uint32_t count);
-  uint32_t take_writes(uint32_t count);
+  uint32_t take_batch(uint32_t count);
   void finish_carried();
   bool is_observed(const hw::SendWqe& wqe);
 

@@ -1,8 +1,8 @@
 // When the requester may try a straight-line path: it is idle, and nothing is to see the message
 // pass.
 #include "sim/faults/impairments.h"
+#include "sim/transport/rdma_batch.h"
 #include "sim/transport/requester.h"
-#include "sim/transport/write_batch.h"
 
 namespace sv::sim {
 
@@ -10,24 +10,24 @@ namespace sv::sim {
 uint32_t Requester::take_shortcut(uint32_t count) {
   const hw::SendWqe& work = wqe(posted_);
   if (work.length > longest_) return 0;
-  if (!Shortcut::suits(work)) return take_writes(count);
+  if (!Shortcut::suits(work)) return take_batch(count);
   if ((!fabric_.is_plain() && is_observed(work)) || !shortcut_.carry(work, posted_psn_)) return 0;
   finish_carried();
   return 1;
 }
 
-uint32_t Requester::take_writes(uint32_t count) {
-  WriteBatch writes;
-  for (uint32_t index = 0; index < count && index < writes.capacity(); ++index) {
+uint32_t Requester::take_batch(uint32_t count) {
+  RdmaBatch batch;
+  for (uint32_t index = 0; index < count && index < batch.capacity(); ++index) {
     const hw::SendWqe& work = wqe(posted_ + index);
-    if (!suits_batch(work) || work.length > longest_ ||
+    if (!suits_batch(work) || work.opcode != wqe(posted_).opcode || work.length > longest_ ||
         (!fabric_.is_plain() && (fabric_.is_recording() || is_observed(work))))
       break;
-    writes.push_back(&work);
+    batch.push_back(&work);
   }
-  if (writes.empty() || !carry_writes(process_, qp_, writes, posted_psn_)) return 0;
-  for (size_t left = writes.size(); left > 0; --left) finish_carried();
-  return static_cast<uint32_t>(writes.size());
+  if (batch.empty() || !carry_batch(process_, qp_, batch, posted_psn_)) return 0;
+  for (size_t left = batch.size(); left > 0; --left) finish_carried();
+  return static_cast<uint32_t>(batch.size());
 }
 
 inline void Requester::finish_carried() {
@@ -35,7 +35,14 @@ inline void Requester::finish_carried() {
   state.first_psn = posted_psn_;
   state.packets = 1;
   qp_.requester.traffic.add(Counter::port_xmit_packets, 1);
-  qp_.requester.traffic.add(Counter::port_xmit_data, wqe(posted_).length);
+  const hw::SendWqe& work = wqe(posted_);
+  if (work.opcode == hw::Opcode::rdma_read) {
+    ++fetches_in_flight_;
+    qp_.requester.traffic.add(Counter::port_rcv_packets, 1);
+    qp_.requester.traffic.add(Counter::port_rcv_data, work.length);
+  } else {
+    qp_.requester.traffic.add(Counter::port_xmit_data, work.length);
+  }
   acknowledged_psn_ = next_psn_ = sent_psn_ = posted_psn_ = posted_psn_ + 1;
   released_ = posted_ = posted_ + 1;
   finish_oldest();

@@ -233,6 +233,7 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
   if (room != CqWriter::Room::found) return room == CqWriter::Room::lost;
 
   CqEntry& entry = writer.entry();
+  entry.cqe = cqe;
   entry.set_target(reinterpret_cast<uint64_t>(target.iov_base), target.iov_len);
   gather(riding, std::span(entry.payload).first(target.iov_len));
   log_event(fabric_, visit_.host(), qp_,
@@ -243,7 +244,7 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
              .length = length,
              .offset = cqe.key,
              .count = 1});
-  return holder_.publish(*home_, writer, cqe, request_.solicited || cqe.failed());
+  return holder_.publish(*home_, writer, request_.solicited || cqe.failed());
 }
 
 }  // namespace sv::sim

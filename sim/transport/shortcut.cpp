@@ -12,24 +12,21 @@
 
 namespace sv::sim {
 
-inline bool Shortcut::read_payload(const hw::SendWqe& wqe, std::byte* payload) const {
-  if (wqe.inlined) {
-    std::memcpy(payload, wqe.inline_data(), wqe.length);
-    return true;
-  }
-  const Visit own_memory(process_, process_.id());
+void Shortcut::update_attributes() { lid_ = lid_of(fabric_, sender_.port); }
+
+// Null unless the sender may read it.
+inline const void* Shortcut::find_payload(const hw::SendWqe& wqe) {
+  if (wqe.inlined) return wqe.inline_data();
   const ibv_sge& sge = wqe.sges()[0];
   const Access access{hw::Key(sge.lkey), sge.addr, sge.length, 0, sender_.pd};
-  const KeyEntry* entry = process_.keys().find(access.key);
-  if (!own_memory || check(entry, access) != Denial::none || entry->kind != KeyKind::region)
-    return false;
+  const KeyEntry* entry = source_key_.find(fabric_, process_.id(), access.key);
+  if (check(entry, access) != Denial::none || entry->kind != KeyKind::region) return nullptr;
   const iovec source = translate(*entry, access);
   if (fabric_.is_recording() &&
       find_unmapped(fabric_, process_.id(), sender_.ordinal, source, entry->registered_at)) {
-    return false;
+    return nullptr;
   }
-  std::memcpy(payload, source.iov_base, wqe.length);
-  return true;
+  return source.iov_base;
 }
 
 inline bool Shortcut::is_expected(const hw::SendWqe& wqe, hw::Psn psn,
@@ -38,13 +35,13 @@ inline bool Shortcut::is_expected(const hw::SendWqe& wqe, hw::Psn psn,
   if (sender_.type != IBV_QPT_UD) return is_in_step(sender_, peer, psn);
   const hw::Path& path = wqe.datagram.path;
   return peer.type == IBV_QPT_UD && peer.can_receive() && !path.global && path.lid != 0 &&
-         path.lid == lid_of(fabric_, peer.port) && lid_of(fabric_, sender_.port) != 0 &&
-         wqe.datagram.qkey == peer.qkey && wqe.datagram.qkey >> 31 == 0;
+         path.lid == lid_of(fabric_, peer.port) && lid_ != 0 && wqe.datagram.qkey == peer.qkey &&
+         wqe.datagram.qkey >> 31 == 0;
 }
 
 // Gives the address at which the payload is to land, or 0.
 inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, ReceiveHolder& holder,
-                                      uint32_t offset, uint32_t length) const {
+                                      uint32_t offset, uint32_t length) {
   ReceiveQueueContext& queue = fabric_.at(peer.receives);
   const ReceiveView view(fabric_, queue);
   if (holder.held().is_held() || queue.limit.load(std::memory_order_relaxed) != 0 ||
@@ -57,7 +54,7 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, Recei
   if (wqe.sge_count == 0 || sge.length < offset + length) return 0;
   const Access access{hw::Key(sge.lkey), sge.addr + offset, length, IBV_ACCESS_LOCAL_WRITE,
                       queue.pd};
-  KeyEntry* entry = entry_of(fabric_, fabric_.process(visit.host()), access.key);
+  const KeyEntry* entry = target_key_.find(fabric_, visit.host(), access.key);
   if (check(entry, access) != Denial::none || entry->kind != KeyKind::region ||
       !entry->scattered.load(std::memory_order_relaxed)) {
     return 0;
@@ -71,8 +68,10 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, Recei
 #endif
 [[gnu::flatten]] bool
 Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
-  std::array<std::byte, CqEntry::kPayloadBytes> payload{};
-  if (!read_payload(wqe, payload.data())) return false;
+  std::optional<Visit> own_memory;
+  if (!wqe.inlined && !own_memory.emplace(process_, process_.id())) return false;
+  const void* payload = find_payload(wqe);
+  if (payload == nullptr) return false;
 
   const bool is_datagram = sender_.type == IBV_QPT_UD;
   const hw::Qpn destination = is_datagram ? wqe.datagram.qpn : sender_.peer;
@@ -90,22 +89,24 @@ Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
   if (address == 0) return false;
 
   const hw::Path& path = is_datagram ? wqe.datagram.path : sender_.path;
-  const hw::Cqe cqe{.key = holder.held().slot,
-                    .length = header + wqe.length,
-                    .immediate = wqe.immediate,
-                    .local_qpn = destination,
-                    .source_qpn = sender_.qpn,
-                    .source_lid = lid_of(fabric_, sender_.port),
-                    .completions = 1,
-                    .kind = hw::CqeKind::receive,
-                    .opcode = wqe.opcode,
-                    .service_level = static_cast<uint8_t>(path.service_level & 0xf),
-                    .has_grh = !is_datagram && fabric_.behaviour(peer->port.device).grh_flag_on_rc};
   CqWriter writer(fabric_, process_.id(), block.owner, peer->receive_completions);
   if (!writer.try_claim()) return false;
-  writer.entry().set_target(address, wqe.length);
-  writer.entry().payload = payload;
-  if (!holder.publish(visit, writer, cqe, wqe.solicited)) return false;
+  CqEntry& entry = writer.entry();
+  new (&entry.cqe)
+      hw::Cqe{.key = holder.held().slot,
+              .length = header + wqe.length,
+              .immediate = wqe.immediate,
+              .local_qpn = destination,
+              .source_qpn = sender_.qpn,
+              .source_lid = lid_,
+              .completions = 1,
+              .kind = hw::CqeKind::receive,
+              .opcode = wqe.opcode,
+              .service_level = static_cast<uint8_t>(path.service_level & 0xf),
+              .has_grh = !is_datagram && fabric_.behaviour(peer->port.device).grh_flag_on_rc};
+  entry.set_target(address, wqe.length);
+  std::memcpy(entry.payload.data(), payload, wqe.length);
+  if (!holder.publish(visit, writer, wqe.solicited)) return false;
   if (holds_lock(visit, state)) state.expected_psn = psn + 1;
   state.traffic.add(Counter::port_rcv_packets, 1);
   state.traffic.add(Counter::port_rcv_data, wqe.length);

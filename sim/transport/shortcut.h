@@ -16,6 +16,9 @@ class Shortcut {
   Shortcut(Process& process, const QpContext& sender)
       : process_(process), fabric_(process.fabric()), sender_(sender) {}
 
+  // The sender's port may have changed.
+  void update_attributes();
+
   static bool suits(const hw::SendWqe& wqe) {
     return wqe.opcode <= hw::Opcode::send_with_imm && wqe.length - 1 < CqEntry::kPayloadBytes &&
            wqe.sge_count <= 1;
@@ -25,14 +28,35 @@ class Shortcut {
   bool carry(const hw::SendWqe& wqe, hw::Psn psn);
 
  private:
-  bool read_payload(const hw::SendWqe& wqe, std::byte* payload) const;
+  // The entry of the key last used. It stays where it is while its process lives.
+  class LastKey {
+   public:
+    const KeyEntry* find(const Fabric& fabric, ProcessId owner, hw::Key key) {
+      if (owner != owner_ || key != key_ || entry_ == nullptr) [[unlikely]] {
+        owner_ = owner;
+        key_ = key;
+        entry_ = entry_of(fabric, fabric.process(owner), key);
+      }
+      return entry_;
+    }
+
+   private:
+    ProcessId owner_;
+    hw::Key key_;
+    const KeyEntry* entry_ = nullptr;
+  };
+
+  const void* find_payload(const hw::SendWqe& wqe);
   bool is_expected(const hw::SendWqe& wqe, hw::Psn psn, const QpContext& peer) const;
   uint64_t take_buffer(const Visit& visit, QpContext& peer, ReceiveHolder& holder, uint32_t offset,
-                       uint32_t length) const;
+                       uint32_t length);
 
   Process& process_;
   Fabric& fabric_;
   const QpContext& sender_;
+  uint16_t lid_ = 0;
+  LastKey source_key_;
+  LastKey target_key_;
 };
 
 }  // namespace sv::sim

@@ -1,4 +1,6 @@
 // Posting through the ibv_wr_* calls.
+#include <atomic>
+
 #include "conformance.h"
 #include "fixture/flawed_memory.h"
 #include "fixture/threads.h"
@@ -224,6 +226,33 @@ TEST_CASE("an atomic write stores 8 aligned bytes, taken during the call") {
   b.remote.buffer.expect_word(8, 0x0102030405060708);
   CHECK(write_atomically(b, b.remote.buffer.remote(20), 1) == failed(1, IBV_WC_REM_INV_REQ_ERR));
   CHECK(b.memory_as_expected());
+}
+
+TEST_CASE("an atomic write is not undone by another QP's fetch-and-add") {
+  constexpr uint64_t kSteps = 20000;
+  NEEDS(has_operations(IBV_QP_EX_WITH_ATOMIC_WRITE), "atomic write");
+  const Builder b(IBV_QP_EX_WITH_ATOMIC_WRITE);
+  const Endpoint adder;
+  const Qp responder(b.remote.device, b.remote.send_cq.get(), b.remote.recv_cq.get());
+  connect(adder.qp, responder);
+  const Remote word = b.remote.buffer.remote();
+  std::atomic<uint64_t> written = 0;
+  uint64_t undone = 0;
+  REQUIRE(write_atomically(b, word, 0) == ok(1));
+  in_parallel(2, [&](int role) {
+    if (role == 0) {
+      for (uint64_t step = 1; step <= kSteps; written = step++)
+        write_atomically(b, word, step << 32);
+      return;
+    }
+    for (uint64_t least = 0; least < kSteps && b.local.qp.state() == IBV_QPS_RTS;) {
+      least = written;
+      adder.qp.post(Wr::fetch_add(1, adder.buffer.sge(0, 8), word, 1));
+      adder.send_cq.success();
+      if (adder.buffer.word(0) >> 32 < least) ++undone;
+    }
+  });
+  CHECK(undone == 0);
 }
 
 TEST_CASE("an atomic write to bad memory is REM_ACCESS_ERR") {

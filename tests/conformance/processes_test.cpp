@@ -138,6 +138,46 @@ TEST_CASE("a bad rkey in a list of small WRITEs lets those before it land, and n
   }
 }
 
+// Reads from adjacent places, then scattered ones, and checks that only the first `landing` came.
+Outcomes read_small_list(size_t landing) {
+  const Bytes source = noise(SmallWrites::kSetup.bytes);
+  PeerProcess peer([&](const Line& line) {
+    Party self(SmallWrites::kSetup);
+    self.buffer.store(0, source);
+    meet(line, self);
+    line.await();
+    return static_cast<bool>(self.buffer.as_expected());
+  });
+  Party self(SmallWrites::kSetup);
+  const Remote far = meet(peer.line(), self);
+  std::vector<Wr> list;
+  for (size_t index = 0; index < SmallWrites::kCount; ++index) {
+    const size_t length = SmallWrites::length(index);
+    const size_t offset = index < 8 ? adjacent(index) : index * SmallWrites::kSpacing;
+    Remote from = at(far, offset);
+    if (index == landing) from.rkey ^= 0x40000000;
+    list.push_back(Wr::read(index, self.buffer.sge(adjacent(index), length), from));
+    if (index >= landing) continue;
+    self.buffer.expect(adjacent(index), Bytes(&source[offset], &source[offset] + length));
+  }
+  self.qp.post(list);
+  Outcomes outcomes = self.send_cq.take(SmallWrites::kCount);
+  CHECK(self.buffer.as_expected());
+  peer.line().signal();
+  CHECK(peer.succeeds());
+  return outcomes;
+}
+
+TEST_CASE("a list of small READs brings each one's bytes, up to the first bad rkey") {
+  constexpr size_t kCount = SmallWrites::kCount;
+  CHECK(read_small_list(kCount) == ok(0, kCount));
+  for (const size_t bad : {0, 7, 17, 39}) {
+    CAPTURE(bad);
+    CHECK(read_small_list(bad) ==
+          ok(0, bad) + failed(bad, IBV_WC_REM_ACCESS_ERR) + flushed(bad + 1, kCount - bad - 1));
+  }
+}
+
 TEST_CASE("an error and its events reach a process that was stopped at the time") {
   PeerProcess peer([](const Line& line) {
     const Party self;

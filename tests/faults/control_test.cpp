@@ -108,6 +108,26 @@ TEST_CASE("counters show the traffic") {
   CHECK(shadowverbs_counter(nullptr, "port_rcv_data") == before + kMessageBytes);
 }
 
+TEST_CASE("small READs are counted alike, whether or not a rule could match them") {
+  const auto counts_of_reads = [] {
+    const Pair pair;
+    const auto names = {"port_xmit_packets", "port_rcv_packets", "port_xmit_data", "port_rcv_data",
+                        "rx_read_requests"};
+    std::vector<int64_t> counts;
+    for (const char* name : names) counts.push_back(-shadowverbs_counter(nullptr, name));
+    pair.local.qp.post(std::vector{pair.read(1), pair.read(2), pair.read(3)});
+    REQUIRE(pair.local.send_cq.take(3) == ok(1, 3));
+    for (auto count = counts.begin(); const char* name : names)
+      *count++ += shadowverbs_counter(nullptr, name);
+    return counts;
+  };
+  const std::vector<int64_t> expected{6, 6, 3 * int64_t{kMessageBytes}, 3 * int64_t{kMessageBytes},
+                                      3};
+  CHECK(counts_of_reads() == expected);
+  const Armed rule(R"({"on": "packet", "nth": 1000, "do": "drop"})");
+  CHECK(counts_of_reads() == expected);
+}
+
 TEST_CASE("bad arguments are refused with their cause") {
   CHECK(shadowverbs_active() == 1);
   CHECK(shadowverbs_arm(R"({"on": "packet", "do": "dorp"})") == -1);

@@ -82,8 +82,8 @@ int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin, const void
 }
 
 // Leaves `wr` at the one that is refused.
-void SendSide::write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origin origin,
-                          uint32_t& count) {
+inline void SendSide::write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origin origin,
+                                 uint32_t& count) {
   if (const ibv_qp_state state = qp_.current_state(); state != IBV_QPS_RTS && wr != end)
       [[unlikely]]
     check_state(state);
