@@ -17,7 +17,6 @@ ListedQp::ListedQp(std::shared_ptr<Process> process, uint32_t device, ibv_qp_typ
 
 ListedQp::~ListedQp() {
   unlist();
-  fold_traffic(process_->fabric(), *context_);
   process_->numbers().give_back(number_);
 }
 
@@ -27,9 +26,11 @@ void ListedQp::list() {
 }
 
 void ListedQp::unlist() {
+  const TrafficFold traffic(process_->fabric(), process_->id());
   context_->state = IBV_QPS_RESET;
   process_->numbers().point(number_, {});
   process_->quiesce();
+  traffic.fold(*context_);
 }
 
 }  // namespace sv::sim

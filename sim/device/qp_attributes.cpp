@@ -96,8 +96,8 @@ void QpChange::set_state() const {
   log_event(fabric_, owner_, qp_, {.kind = EventKind::state, .code = static_cast<uint8_t>(to_)});
 }
 
-void clear_attributes(Fabric& fabric, QpContext& qp) {
-  fold_traffic(fabric, qp);
+void clear_attributes(Fabric& fabric, ProcessId self, QpContext& qp) {
+  TrafficFold(fabric, self).fold(qp);
   ResponderState& responder = qp.responder;
   responder.nak_sent = responder.established = responder.in_message = responder.overwhelmed = false;
   responder.held = HeldReceive{};

@@ -37,7 +37,7 @@ class QpChange {
 };
 
 // For a QP in RESET that no responder is inside.
-void clear_attributes(Fabric& fabric, QpContext& qp);
+void clear_attributes(Fabric& fabric, ProcessId self, QpContext& qp);
 
 // All but `cap` and `sq_draining`.
 ibv_qp_attr attributes_of(const QpContext& qp);

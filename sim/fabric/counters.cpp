@@ -1,33 +1,80 @@
 #include "sim/fabric/counters.h"
 
 #include "sim/fabric/directory.h"
+#include "sim/os/system.h"
 
 namespace sv::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPatience = 500ms;
+constexpr Duration kRecheck = 20us;
+
+bool is_anyone_folding(const Fabric& fabric) {
+  bool found = false;
+  fabric.for_each_process([&](ProcessId id) { found = found || fabric.process(id).folding != 0; });
+  return found;
+}
+
+// A responder counts a message after it has completed the receive.
+void await_responder(const Fabric& fabric, const ResponderState& responder, Time give_up) {
+  const auto& packets = responder.traffic.counts[static_cast<size_t>(Counter::port_rcv_packets)];
+  const uint64_t before = packets;
+  // By the second packet, all the counts of the first are in.
+  while (packets - before < 2) {
+    const ProcessId holder(static_cast<uint32_t>(responder.lock));
+    if (!holder || !fabric.is_alive(holder) || os::monotonic_time() >= give_up) return;
+    os::sleep_for(kRecheck);
+  }
+}
+
+CounterValues add_up(Fabric& fabric, PortId port, Time give_up) {
+  CounterValues values{};
+  for_each_qp(fabric, [&](ProcessId, const QpContext& qp) {
+    if (qp.port != port) return;
+    await_responder(fabric, qp.responder, give_up);
+    for (size_t index = 0; index < Traffic::kCount; ++index) {
+      values[index] += qp.requester.traffic.counts[index] + qp.responder.traffic.counts[index];
+    }
+  });
+  for (size_t index = 0; index < values.size(); ++index) {
+    values[index] += fabric.port(port).counters[index];
+  }
+  return values;
+}
+
+}  // namespace
 
 void count(Fabric& fabric, PortId port, Counter counter, uint64_t amount) {
   fabric.port(port).counters[static_cast<size_t>(counter)] += amount;
 }
 
-void fold_traffic(Fabric& fabric, QpContext& qp) {
+TrafficFold::TrafficFold(Fabric& fabric, ProcessId marked) : fabric_(fabric), marked_(marked) {
+  ++fabric_.process(marked_).folding;
+  ++fabric_.header().folds;
+}
+
+TrafficFold::~TrafficFold() { --fabric_.process(marked_).folding; }
+
+void TrafficFold::fold(QpContext& qp) const {
   for (Traffic* side : {&qp.requester.traffic, &qp.responder.traffic}) {
     for (size_t index = 0; index < Traffic::kCount; ++index) {
-      count(fabric, qp.port, static_cast<Counter>(index), side->counts[index].exchange(0));
+      count(fabric_, qp.port, static_cast<Counter>(index), side->counts[index].exchange(0));
     }
   }
 }
 
 CounterValues read_counters(Fabric& fabric, PortId port) {
-  CounterValues values{};
-  for (size_t index = 0; index < values.size(); ++index) {
-    values[index] = fabric.port(port).counters[index];
+  const Time give_up = os::monotonic_time() + kPatience;
+  while (true) {
+    const uint32_t folds = fabric.header().folds;
+    const bool was_calm = !is_anyone_folding(fabric);
+    const CounterValues values = add_up(fabric, port, give_up);
+    if ((was_calm && fabric.header().folds == folds) || os::monotonic_time() >= give_up)
+      return values;
+    os::sleep_for(kRecheck);
   }
-  for_each_qp(fabric, [&](ProcessId, const QpContext& qp) {
-    if (qp.port != port) return;
-    for (size_t index = 0; index < Traffic::kCount; ++index) {
-      values[index] += qp.requester.traffic.counts[index] + qp.responder.traffic.counts[index];
-    }
-  });
-  return values;
 }
 
 }  // namespace sv::sim

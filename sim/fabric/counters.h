@@ -96,7 +96,26 @@ using CounterValues = std::array<uint64_t, kCounters.size()>;
 struct QpContext;
 
 void count(Fabric& fabric, PortId port, Counter counter, uint64_t amount = 1);
-void fold_traffic(Fabric& fabric, QpContext& qp);
+
+// Moves the counts of QPs to their ports. A reader does not trust what it sees while
+// one of these lives, so a QP may also leave the directory meanwhile.
+class TrafficFold {
+ public:
+  // `marked` is the caller, or the dead process that it clears up after: the mark goes with either.
+  TrafficFold(Fabric& fabric, ProcessId marked);
+  TrafficFold(const TrafficFold&) = delete;
+  TrafficFold& operator=(const TrafficFold&) = delete;
+  ~TrafficFold();
+
+  void fold(QpContext& qp) const;
+
+ private:
+  Fabric& fabric_;
+  const ProcessId marked_;
+};
+
+// They never go back, and include each message whose receive has completed. It waits half a second
+// at most for that, since a process may be stopped in the middle of counting.
 CounterValues read_counters(Fabric& fabric, PortId port);
 
 }  // namespace sv::sim

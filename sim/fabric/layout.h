@@ -65,6 +65,7 @@ struct FabricHeader {
   std::atomic<uint32_t> next_number_block;
   std::atomic<uint32_t> rule_slots_used;
   std::atomic<uint32_t> rule_ids;
+  std::atomic<uint32_t> folds;  // TrafficFolds begun
 
   std::array<DeviceRecord, kMaxDevices> devices;
   std::array<ProcessSlot, kMaxProcesses> processes;

@@ -72,6 +72,7 @@ struct ProcessRecord {
   std::atomic<uint32_t> served;                       // the wake-up that it has last dealt with
   std::atomic<Time> next_deadline;
   std::atomic<uint32_t> blocked_in;  // 1 + the Verb that a thread last went to sleep in, or 0
+  std::atomic<uint32_t> folding;     // TrafficFolds under way
   std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
 
   std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxDevices> usage;

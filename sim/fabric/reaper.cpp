@@ -25,13 +25,18 @@ void remove_files(const Fabric& fabric, ProcessId id) {
   }
 }
 
-void release(Fabric& fabric, ProcessId id) {
-  FabricHeader& header = fabric.header();
-  const auto fold = [&](ProcessId, QpContext& qp) { fold_traffic(fabric, qp); };
-  for_each_qp(fabric, fold, id);
-  for (auto& block : header.number_blocks) {
+void unlist_qps(Fabric& fabric, ProcessId id) {
+  const TrafficFold traffic(fabric, id);
+  for_each_qp(
+      fabric, [&](ProcessId, QpContext& qp) { traffic.fold(qp); }, id);
+  for (auto& block : fabric.header().number_blocks) {
     if (block.load().owner == id) block = NumberBlock{};
   }
+}
+
+void release(Fabric& fabric, ProcessId id) {
+  FabricHeader& header = fabric.header();
+  unlist_qps(fabric, id);
   for (MulticastGroup& group : header.multicast_groups) {
     for (auto& entry : group.members) {
       if (MulticastMember member = entry; member.owner == id) {

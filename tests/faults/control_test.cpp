@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <thread>
+#include <utility>
 
 #include "armed.h"
 #include "fixture/pair.h"
@@ -106,6 +107,24 @@ TEST_CASE("counters show the traffic") {
   pair.local.qp.post(pair.write(1));
   REQUIRE(pair.local.send_cq.take(1) == ok(1));
   CHECK(shadowverbs_counter(nullptr, "port_rcv_data") == before + kMessageBytes);
+}
+
+TEST_CASE("a counter never goes back while QPs are reset and destroyed") {
+  std::atomic<bool> done = false;
+  const std::jthread churn([&] {
+    for (int round = 0; round < 1000; ++round) {
+      const Pair pair;
+      pair.local.qp.post(pair.write(1));
+      if (round % 2 == 0) pair.reconnect();
+    }
+    done = true;
+  });
+  int setbacks = 0;
+  for (int64_t last = 0; !done;) {
+    const int64_t now = shadowverbs_counter(nullptr, "port_rcv_data");
+    if (now < std::exchange(last, now)) ++setbacks;
+  }
+  CHECK(setbacks == 0);
 }
 
 TEST_CASE("small READs are counted alike, whether or not a rule could match them") {

@@ -96,7 +96,7 @@ void QueuePair::reset(const sim::QpChange& change) {
   sends_->reset();
   if (receives_ != nullptr) receives_->reset();
   if (checks_) checks_->reset();
-  sim::clear_attributes(fabric(), *device_);
+  sim::clear_attributes(fabric(), process().id(), *device_);
 }
 
 void QueuePair::save_completions() {

@@ -77,7 +77,7 @@ void XrcTarget::modify(const ibv_qp_attr& attributes, int mask) {
   const bool is_there = visit([&](sim::QpContext& qp) {
     const sim::QpChange change(fabric(), block_.owner, qp, attributes, mask);
     // Nothing is cleared on the way into RESET, when a responder may still be inside.
-    if (change.from() == IBV_QPS_RESET) sim::clear_attributes(fabric(), qp);
+    if (change.from() == IBV_QPS_RESET) sim::clear_attributes(fabric(), process().id(), qp);
     change.set_attributes();
     change.set_state();
   });
