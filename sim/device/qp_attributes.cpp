@@ -61,7 +61,11 @@ void QpChange::check_values() {
 }
 
 void QpChange::set_attributes() const {
-  if (has(IBV_QP_PORT)) qp_.port.number = wanted_.port_num;
+  if (has(IBV_QP_PORT) && qp_.port.number != wanted_.port_num) {
+    const TrafficFold traffic(fabric_, owner_);
+    traffic.fold(qp_);
+    qp_.port.number = wanted_.port_num;
+  }
   if (has(IBV_QP_ACCESS_FLAGS)) qp_.access = wanted_.qp_access_flags;
   if (has(IBV_QP_QKEY)) qp_.qkey = wanted_.qkey;
   if (has(IBV_QP_PATH_MTU)) qp_.mtu = bytes_of(wanted_.path_mtu);

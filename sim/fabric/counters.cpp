@@ -1,6 +1,9 @@
 #include "sim/fabric/counters.h"
 
+#include <utility>
+
 #include "sim/fabric/directory.h"
+#include "sim/fabric/reaper.h"
 #include "sim/os/system.h"
 
 namespace sv::sim {
@@ -20,12 +23,13 @@ bool is_anyone_folding(const Fabric& fabric) {
 // A responder counts a message after it has completed the receive.
 void await_responder(const Fabric& fabric, const ResponderState& responder, Time give_up) {
   const auto& packets = responder.traffic.counts[static_cast<size_t>(Counter::port_rcv_packets)];
-  const uint64_t before = packets;
-  // By the second packet, all the counts of the first are in.
-  while (packets - before < 2) {
+  uint64_t seen = packets;
+  // By the second change, all the counts of the first message are in.
+  for (int changes = 0; changes < 2;) {
     const ProcessId holder(static_cast<uint32_t>(responder.lock));
     if (!holder || !fabric.is_alive(holder) || os::monotonic_time() >= give_up) return;
     os::sleep_for(kRecheck);
+    if (const uint64_t now = packets; std::exchange(seen, now) != now) ++changes;
   }
 }
 
@@ -73,6 +77,7 @@ CounterValues read_counters(Fabric& fabric, PortId port) {
     const CounterValues values = add_up(fabric, port, give_up);
     if ((was_calm && fabric.header().folds == folds) || os::monotonic_time() >= give_up)
       return values;
+    reap_dead(fabric);  // one may have died folding
     os::sleep_for(kRecheck);
   }
 }

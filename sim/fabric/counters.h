@@ -114,8 +114,8 @@ class TrafficFold {
   const ProcessId marked_;
 };
 
-// They never go back, and include each message whose receive has completed. It waits half a second
-// at most for that, since a process may be stopped in the middle of counting.
+// They never go back, and a message whose receive has completed counts as received. It waits half a
+// second at most for that, since a process may be stopped in the middle of counting.
 CounterValues read_counters(Fabric& fabric, PortId port);
 
 }  // namespace sv::sim

@@ -58,7 +58,7 @@ class Fabric {
     }
   }
   bool is_fatal(uint32_t device) const { return header().devices[device % kMaxDevices].fatal; }
-  bool is_active(PortId id) const { return port(id).down_by == 0 && !is_fatal(id.device); }
+  bool is_active(PortId id) const { return !port(id).down && !is_fatal(id.device); }
 
   // False once the process has exited, been killed, called exec or closed its last device.
   bool is_alive(ProcessId id) const {

@@ -16,7 +16,7 @@ namespace sv::sim {
 enum class Recording : uint8_t { events = 1, sites = 2, checks = 4 };
 
 struct PortRecord {
-  std::atomic<uint32_t> down_by;  // the id of the rule that holds it down, or 0
+  std::atomic<bool> down;
   std::array<std::atomic<uint64_t>, kCounters.size()> counters;
 };
 

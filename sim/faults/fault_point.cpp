@@ -34,6 +34,22 @@ bool needs_acknowledgements(const Rule& rule) {
 
 bool has_caller(Point point) { return point == Point::call || point == Point::wr; }
 
+constexpr int kIdShift = 40;
+
+// Two words a rule: its id above its matches, then its firings. Empty if there is no room.
+std::span<std::atomic<uint64_t>> shared_tally(RuleSet& rules, uint32_t id,
+                                              std::span<std::atomic<uint64_t>> shared) {
+  for (size_t word = 0; word + 1 < shared.size(); word += 2) {
+    if (shared[word] >> kIdShift == id) return shared.subspan(word, 2);
+  }
+  for (size_t word = 0; word + 1 < shared.size(); word += 2) {
+    if (rules.is_armed(static_cast<uint32_t>(shared[word] >> kIdShift))) continue;
+    shared[word] = shared[word + 1] = 0;
+    return shared.subspan(word, 2);
+  }
+  return {};
+}
+
 }  // namespace
 
 Condition FaultPoint::first_mismatch(const Rule& rule, const Occasion& occasion) const {
@@ -133,17 +149,13 @@ bool FaultPoint::selects(const ArmedRule& rule, bool may_fire,
     return process_.rules().with_tally(
         rule.id, [&](Tally& tally) { return selects(rule, may_fire, tally); });
   }
-  // Two words a rule: its id above its matches, then its firings.
-  constexpr int kIdShift = 40;
-  for (size_t word = 0; word + 1 < shared.size(); word += 2) {
-    if (shared[word] != 0 && shared[word] >> kIdShift != rule.id) continue;
-    Tally tally{shared[word] & ((uint64_t{1} << kIdShift) - 1), shared[word + 1]};
-    const bool fires = selects(rule, may_fire, tally);
-    shared[word] = uint64_t{rule.id} << kIdShift | tally.matched;
-    shared[word + 1] = tally.fired;
-    return fires;
-  }
-  return selects(rule, may_fire, tallies_[rule.id]);
+  const auto words = shared_tally(process_.rules(), rule.id, shared);
+  if (words.empty()) return selects(rule, may_fire, tallies_[rule.id]);
+  Tally tally{words[0] & ((uint64_t{1} << kIdShift) - 1), words[1]};
+  const bool fires = selects(rule, may_fire, tally);
+  words[0] = uint64_t{rule.id} << kIdShift | tally.matched;
+  words[1] = tally.fired;
+  return fires;
 }
 
 bool FaultPoint::selects(const ArmedRule& rule, bool may_fire, Tally& tally) const {
@@ -159,6 +171,7 @@ bool FaultPoint::selects(const ArmedRule& rule, bool may_fire, Tally& tally) con
   if (fraction(mix(fabric.config().seed, rule.id, stream, number)) >= selector.probability) {
     return false;
   }
+  if (selector.per_run && rule.record->claimed++ >= selector.times) return false;
   ++tally.fired;
   count_firing(fabric, rule.hold(), {party_.process, party_.qp}, number);
   return true;

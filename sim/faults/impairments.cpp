@@ -8,24 +8,45 @@
 namespace sv::sim {
 namespace {
 
-template <class Visitor>
-void for_chosen_ports(const Fabric& fabric, std::optional<uint32_t> device, uint32_t number,
-                      Visitor visit) {
+uint64_t bit_of(PortId port) {
+  static_assert(kMaxDevices * kMaxPorts <= 64);
+  return uint64_t{1} << (port.device * kMaxPorts + port.number - 1U);
+}
+
+uint64_t chosen_ports(const Fabric& fabric, std::optional<uint32_t> device, uint32_t number) {
+  uint64_t ports = 0;
   fabric.for_each_port([&](PortId port) {
     if (device.value_or(port.device) == port.device && (number == 0 || number == port.number))
-      visit(port);
+      ports |= bit_of(port);
   });
+  return ports;
 }
 
-void take_down(Fabric& fabric, PortId port, uint32_t rule_id) {
-  if (fabric.port(port).down_by.exchange(rule_id) != 0) return;
-  count(fabric, port, Counter::link_downed);
-  raise_port_event(fabric, port, IBV_EVENT_PORT_ERR);
+uint64_t ports_held_down(const Fabric& fabric) {
+  uint64_t ports = 0;
+  for (const RuleRecord& record : rule_records(fabric)) ports |= record.downed_ports;
+  return ports;
 }
 
-void bring_up(Fabric& fabric, PortId port) {
-  if (fabric.port(port).down_by.exchange(0) == 0) return;
-  raise_port_event(fabric, port, IBV_EVENT_PORT_ACTIVE);
+// A port is down while any rule holds it down.
+void settle_ports(Fabric& fabric) {
+  constexpr int kTries = 100;  // each but the first follows a change that another thread has made
+  for (int tries = 0; tries < kTries; ++tries) {
+    const uint64_t held = ports_held_down(fabric);
+    fabric.for_each_port([&](PortId port) {
+      const bool down = (held & bit_of(port)) != 0;
+      if (fabric.port(port).down.exchange(down) == down) return;
+      if (down) count(fabric, port, Counter::link_downed);
+      raise_port_event(fabric, port, down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
+    });
+    if (ports_held_down(fabric) == held) return;
+  }
+}
+
+bool is_silenced(const RuleRecord& record, uint32_t process) {
+  const size_t count = std::min<size_t>(record.silenced_count, record.silenced.size());
+  return std::ranges::any_of(std::span(record.silenced).first(count),
+                             [&](const auto& each) { return each == process; });
 }
 
 // Each process fails its own QPs when it wakes; until then the link refuses their traffic.
@@ -41,9 +62,8 @@ bool cuts(const RuleRecord& record, const Identity& from, const Identity& to) {
            (!rule.one_way && picks(rule.from, to) && picks(rule.to, from));
   }
   if (rule.action != Action::host_down) return false;
-  if (const uint32_t silenced = record.silenced_process) {
-    return from.process == silenced || to.process == silenced;
-  }
+  if (rule.on != Point::time)
+    return is_silenced(record, from.process) || is_silenced(record, to.process);
   return picks(rule.match.party, from) || picks(rule.match.party, to);
 }
 
@@ -119,17 +139,23 @@ void begin_impairment(Fabric& fabric, const Rule& rule, const RuleHold& hold,
   const auto device = subject != nullptr ? subject->port.device : rule.match.party.device;
   fabric.header().impairments = 1;
   if (rule.action == Action::port_up) {
-    for_chosen_ports(fabric, device, rule.port, [&](PortId port) { bring_up(fabric, port); });
+    const uint64_t ports = chosen_ports(fabric, device, rule.port);
+    for (RuleRecord& record : rule_records(fabric)) record.downed_ports &= ~ports;
+    settle_ports(fabric);
   } else if (rule.action == Action::device_fatal) {
-    for_chosen_ports(fabric, device, 1, [&](PortId port) { fail_device(fabric, port); });
+    for (uint32_t index = 0; index < fabric.config().device_count; ++index) {
+      if (device.value_or(index) == index) fail_device(fabric, {static_cast<uint8_t>(index)});
+    }
   } else if (hold.is_armed()) {
     RuleRecord& record = hold.record();
-    if (subject != nullptr) record.silenced_process = subject->process;
-    if (rule.action == Action::port_down) {
-      for_chosen_ports(fabric, device, rule.port,
-                       [&](PortId port) { take_down(fabric, port, hold.id()); });
+    if (subject != nullptr && !is_silenced(record, subject->process)) {
+      record.silenced[record.silenced_count++ % record.silenced.size()] = subject->process;
     }
+    if (rule.action == Action::port_down)
+      record.downed_ports |= chosen_ports(fabric, device, rule.port);
+    // Before any event, on which the program may exit.
     record.ends_at = rule.duration ? fabric.now() + *rule.duration : kNever;
+    if (rule.action == Action::port_down) settle_ports(fabric);
     // Whoever removed it meanwhile found nothing to end.
     if (!hold.is_armed()) end_impairment(fabric, hold);
   }
@@ -137,10 +163,10 @@ void begin_impairment(Fabric& fabric, const Rule& rule, const RuleHold& hold,
 }
 
 void end_impairment(Fabric& fabric, const RuleHold& hold) {
-  if (hold.record().ends_at.exchange({}) == Time{}) return;
-  fabric.for_each_port([&](PortId port) {
-    if (fabric.port(port).down_by == hold.id()) bring_up(fabric, port);
-  });
+  RuleRecord& record = hold.record();
+  record.ends_at = Time{};
+  record.silenced_count = 0;
+  if (record.downed_ports.exchange(0) != 0) settle_ports(fabric);
 }
 
 Time tend_impairments(Fabric& fabric) {

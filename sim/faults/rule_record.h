@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "sim/fabric/ids.h"
@@ -32,6 +33,7 @@ struct RuleRecord {
   std::atomic<Condition> furthest;  // no event has yet passed this one
   std::atomic<uint64_t> matched;
   std::atomic<uint64_t> fired;
+  std::atomic<uint64_t> claimed;  // of the firings that a whole run shares
 
   // Counts the orders that every process is to carry out on its own objects.
   std::atomic<uint32_t> orders;
@@ -39,15 +41,19 @@ struct RuleRecord {
 
   // What it has cut, while `ends_at` is not 0.
   std::atomic<Time> ends_at;
-  std::atomic<uint32_t> silenced_process;  // the order of the one that fired a host_down
+  std::atomic<uint64_t> downed_ports;  // a bit for each port of each device
+  std::atomic<uint32_t> silenced_count;
+  std::array<std::atomic<uint32_t>, 64>
+      silenced;  // the latest processes to fire a host_down, by order
 
   void renew(const Rule& next, Time now) {
     armed_at = now;
     rule = next;
     furthest = Condition::on;
-    matched = fired = 0;
-    orders = silenced_process = 0;
+    matched = fired = claimed = downed_ports = 0;
+    orders = silenced_count = 0;
     ordered_device = 0;
+    for (auto& process : silenced) process = 0;
     ends_at = Time{};
   }
 };

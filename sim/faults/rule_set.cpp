@@ -14,6 +14,12 @@ std::vector<Firing> RuleSet::at(Point point) {
   return found;
 }
 
+bool RuleSet::is_armed(uint32_t id) {
+  refresh();
+  const std::lock_guard lock(mutex_);
+  return rules_.contains(id);
+}
+
 void RuleSet::refresh() {
   const std::lock_guard lock(mutex_);
   const uint32_t version = fabric_.header().rules_version;

@@ -33,6 +33,8 @@ class RuleSet {
   bool watches(Point point) { return has(points_, static_cast<uint32_t>(point)); }
   bool watches(Verb verb) { return has(verbs_, static_cast<uint32_t>(verb) % 64); }
 
+  bool is_armed(uint32_t id);
+
   // In order of arming.
   std::vector<Firing> at(Point point);
 

@@ -97,12 +97,16 @@ Attributes fixed_port_attributes(const Fabric& fabric, PortId port) {
   return all;
 }
 
-Attributes live_port_attributes(Fabric& fabric, PortId port) {
+Attributes port_state_attributes(const Fabric& fabric, PortId port) {
   const bool is_active = fabric.is_active(port);
-  Attributes all{
+  return {
       {"state", is_active ? "4: ACTIVE" : "1: DOWN"},
       {"phys_state", is_active ? "5: LinkUp" : "3: Disabled"},
   };
+}
+
+Attributes port_counter_attributes(Fabric& fabric, PortId port) {
+  Attributes all;
   const CounterValues values = read_counters(fabric, port);
   for (size_t index = 0; index < kCounters.size(); ++index) {
     const auto& [name, folder, unit] = kCounters[index];

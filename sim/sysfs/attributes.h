@@ -16,6 +16,7 @@ using Attributes = std::vector<Attribute>;
 
 Attributes device_attributes(const Fabric& fabric, uint32_t device);
 Attributes fixed_port_attributes(const Fabric& fabric, PortId port);
-Attributes live_port_attributes(Fabric& fabric, PortId port);
+Attributes port_state_attributes(const Fabric& fabric, PortId port);
+Attributes port_counter_attributes(Fabric& fabric, PortId port);
 
 }  // namespace sv::sim::sysfs

@@ -8,6 +8,7 @@
 
 #include "sim/faults/impairments.h"
 #include "sim/os/error.h"
+#include "sim/os/file_lock.h"
 #include "sim/os/system.h"
 #include "sim/sysfs/attributes.h"
 #include "sim/sysfs/layout.h"
@@ -69,9 +70,10 @@ std::vector<std::string_view> split(std::string_view path) {
   return names;
 }
 
-bool is_live(std::string_view name) {
-  return name == "state" || name == "phys_state" ||
-         std::ranges::any_of(kCounters, [&](auto& counter) { return counter.name == name; });
+bool is_state(std::string_view name) { return name == "state" || name == "phys_state"; }
+
+bool is_counter(std::string_view name) {
+  return std::ranges::any_of(kCounters, [&](auto& counter) { return counter.name == name; });
 }
 
 std::string port_folder(const Fabric& fabric, PortId port) {
@@ -103,7 +105,8 @@ void write_tree(Fabric& fabric) {
   }
   fabric.for_each_port([&](PortId port) {
     write_all(port_folder(fabric, port), fixed_port_attributes(fabric, port));
-    write_all(port_folder(fabric, port), live_port_attributes(fabric, port));
+    write_all(port_folder(fabric, port), port_state_attributes(fabric, port));
+    write_all(port_folder(fabric, port), port_counter_attributes(fabric, port));
   });
 }
 
@@ -111,7 +114,7 @@ void refresh(std::string_view path) {
   const size_t root_length = path.rfind("/sys/");
   if (root_length == std::string_view::npos) return;
   const std::vector<std::string_view> names = split(path.substr(root_length));
-  if (names.empty() || !is_live(names.back())) return;
+  if (names.empty() || !(is_state(names.back()) || is_counter(names.back()))) return;
   const std::string root(path.substr(0, root_length));
   std::string wanted = root;
   for (const std::string_view name : names) wanted += concat("/", name);
@@ -121,7 +124,11 @@ void refresh(std::string_view path) {
   fabric->for_each_port([&](PortId port) {
     const std::string folder = port_folder(*fabric, port) + "/";
     if (!wanted.starts_with(folder)) return;
-    for (const auto& [name, text] : live_port_attributes(*fabric, port)) {
+    // Or one reader's old value could replace another's newer one.
+    const os::FileLock lock(root + "/sysfs.lock");
+    for (const auto& [name, text] : is_state(names.back())
+                                        ? port_state_attributes(*fabric, port)
+                                        : port_counter_attributes(*fabric, port)) {
       if (folder + name == wanted) replace(*fabric, wanted, text + "\n");
     }
   });

@@ -116,12 +116,12 @@ void Link::enter(Lane& lane, Packet packet, PacketKind kind) {
                        : is_outward    ? &peer->packets_in
                                        : &peer->packets_out;
   const Occasion occasion = occasion_of(packet.request, kind);
-  const Firing our_rule = ours->decide(occasion);
-  const Firing their_rule = theirs != nullptr ? theirs->decide(occasion) : nullptr;
 
   uint32_t copies = 1;
   bool overtaken = false;
-  for (const ArmedRule* rule : {our_rule.get(), their_rule.get()}) {
+  // Its sender first: a packet that is lost there never meets its receiver's rules.
+  for (FaultPoint* point : is_outward ? std::array{ours, theirs} : std::array{theirs, ours}) {
+    const Firing rule = point != nullptr ? point->decide(occasion) : nullptr;
     if (rule == nullptr) continue;
     if (rule->action == Action::drop) return lose(packet, is_outward);
     if (rule->action == Action::corrupt && !rule->silent) {
@@ -135,10 +135,10 @@ void Link::enter(Lane& lane, Packet packet, PacketKind kind) {
     if (rule->action == Action::duplicate) ++copies;
     if (rule->action == Action::reorder) overtaken = true;
     if (!is_general(rule->action)) continue;
-    const NumberBlock block = block_of(fabric, rule == our_rule.get() ? qp_.qpn : peer_qpn);
+    const hw::Qpn qpn = point == ours ? qp_.qpn : peer_qpn;
+    const NumberBlock block = block_of(fabric, qpn);
     const Visit visit(process_, block.owner);
-    QpContext* qp =
-        visit ? find_qp(fabric, block, rule == our_rule.get() ? qp_.qpn : peer_qpn) : nullptr;
+    QpContext* qp = visit ? find_qp(fabric, block, qpn) : nullptr;
     if (qp != nullptr)
       perform(process_, *rule, {identity_of(fabric, block.owner, *qp), block.owner, qp});
   }

@@ -6,6 +6,8 @@
 
 #include "armed.h"
 #include "fixture/pair.h"
+#include "fixture/peer_process.h"
+#include "fixture/threads.h"
 
 namespace sv::test {
 namespace {
@@ -85,6 +87,52 @@ TEST_CASE("a port that a rule takes down while it is being disarmed comes up") {
     ibv_port_attr port{};
     REQUIRE(ibv_query_port(pair.local.device.context(), 1, &port) == 0);
     REQUIRE(port.state == IBV_PORT_ACTIVE);
+  }
+}
+
+TEST_CASE("a firing that a whole run shares goes to one thread") {
+  const Device device;
+  for (int round = 0; round < 200; ++round) {
+    const Armed rule(
+        R"({"on": "call", "match": {"verb": "ibv_query_device"}, "per": "run", "after": 200,
+                         "times": 1, "do": "errno", "errno": "EIO"})");
+    in_parallel(2, [&](int) {
+      ibv_device_attr limits{};
+      for (int call = 0; call < 200; ++call) ibv_query_device(device.context(), &limits);
+    });
+    REQUIRE(rule.fired() == 1);
+  }
+}
+
+TEST_CASE("a host_down rule keeps each process that has fired it cut off") {
+  const Pair pair({.path = kImpatient});
+  const Armed rule(R"({"on": "call", "match": {"verb": "ibv_query_device"}, "do": "host_down"})");
+  const auto fire = [](const Device& device) {
+    ibv_device_attr limits{};
+    return ibv_query_device(device.context(), &limits) == 0;
+  };
+  REQUIRE(fire(pair.local.device));
+  REQUIRE(PeerProcess([&](const Line&) { return fire(Device()); }).succeeds());
+  REQUIRE(rule.fired() >= 2);
+  pair.local.qp.post(pair.write(1));
+  CHECK(pair.local.send_cq.take(1) == failed(1, IBV_WC_RETRY_EXC_ERR));
+}
+
+TEST_CASE("the senders to a UD QP share its counts, however many rules have come and gone") {
+  const Pair first({.qp = {.type = IBV_QPT_UD}});
+  const Endpoint second({.qp = {.type = IBV_QPT_UD}});
+  second.qp.connect(0);
+  first.remote.qp.receive(0, first.remote.buffer.whole());
+  for (uint64_t round = 0; round < 8; ++round) {
+    const Armed rule(R"({"on": "recv", "nth": 2, "do": "rnr"})");
+    first.remote.qp.receive(round + 1, first.remote.buffer.whole());
+    first.local.qp.post(first.send(1));
+    second.qp.post(Wr::send(1, message(second.buffer, 1))
+                       .to(second.ah.get(), first.remote.qp.number(), kQkey));
+    REQUIRE(first.local.send_cq.take(1) == ok(1));
+    REQUIRE(second.send_cq.take(1) == ok(1));
+    REQUIRE(first.remote.recv_cq.take(1) == ok(round));
+    CHECK(rule.fired() == 1);
   }
 }
 
