@@ -70,12 +70,21 @@ TEST_CASE("a server and its client are explored together") {
 
 TEST_CASE("the budget ends the search, and a user's text stays text in the XML") {
   const TempFolder folder;
-  expect(explore({"--budget", "1ms", "--timeout", "60", "--junit", folder / "j.xml"},
+  expect(explore({"--budget", "1ms", "--junit", folder / "j.xml"},
                  {example("u1-never-signaled-fixed"), "<a b=\"&\">\x01\xff"}),
          0, "more were not made (see --budget)");
   CHECK(xpath(folder / "j.xml", "string(//testcase/@classname)").find("<a b=\"&\">") !=
         std::string::npos);
   CHECK(xpath(folder / "j.xml", "count(//testcase[not(skipped)])") == "1");
+}
+
+TEST_CASE("a program whose name no trace can hold is explored all the same") {
+  const TempFolder folder;
+  for (const std::string& name : {std::string("a\xff"), std::string(100, 'n')}) {
+    std::filesystem::copy_file(example("u3-failed-opcode"), folder / name);
+    expect(explore({"--max-bugs", "1", "--seeds", "0"}, {folder / name}), 66, "bug 1",
+           {.folder = folder.path()});
+  }
 }
 
 TEST_CASE("a command that fails by itself gives its own status") {

@@ -1,4 +1,5 @@
 // Help, the man page, completion and the doctor.
+#include <filesystem>
 #include <sstream>
 
 #include "support/expect.h"
@@ -31,7 +32,7 @@ std::string bash_offers(const std::string& words) {
 TEST_CASE("the version, and help with examples for every subcommand") {
   expect(shadowverbs({"--version"}), 0, "shadowverbs " SHADOWVERBS_VERSION "\n");
   expect(shadowverbs({}), 125, "Usage:");
-  expect(shadowverbs({"no-such"}), 125, "no-such");
+  expect(shadowverbs({"explor", "--", "true"}), 125, "did you mean \"explore\"");
   for (const std::string& name : subcommands())
     expect(shadowverbs({name, "--help"}), 0, "Examples:");
 }
@@ -57,6 +58,45 @@ TEST_CASE("a word in brackets stays one word") {
   expect(
       on_device(shadowverbs({"inject", R"([{"on": "packet", "do": "drop", "optional": true}])"})),
       0);
+}
+
+TEST_CASE("a flag is not taken for a value that is missing") {
+  const TempFolder folder;
+  for (const std::string next : {"--check", "-v", "--"}) {
+    expect(shadowverbs({"run", "--pcap", next, "true"}), 125, "--pcap needs a value",
+           {.folder = folder.path()});
+  }
+  CHECK(std::filesystem::is_empty(folder.path()));
+  expect(shadowverbs({"run", "--pcap=--check", "true"}), 0, "", {.folder = folder.path()});
+  CHECK(std::filesystem::exists(folder / "--check"));
+}
+
+TEST_CASE("no output overwrites an input or another output, or outlives a failed start") {
+  const TempFolder folder;
+  const Launch there{.folder = folder.path()};
+  const std::string trace = folder.write("trace.json", R"({"version": 1})");
+  expect(on_device({"true"}, {"--trace", "trace.json", "--report", trace}), 125, "is an input",
+         there);
+  expect(shadowverbs({"replay", "--junit", trace, "write"}), 125, "would overwrite");
+  expect(shadowverbs({"explore", "--junit", trace, "true"}), 125, "would overwrite");
+  CHECK(read_file(trace) == R"({"version": 1})");
+  expect(shadowverbs({"validate", folder.path()}), 0, "trace.json: valid");
+  expect(on_device({"true"}, {"--report", "a.json", "--timeline", "./a.json"}), 125, "two outputs",
+         there);
+  for (const Words& start : {Words{"run", "--pcap"}, Words{"explore", "--junit"}}) {
+    const std::string old = folder.write("old", "passed");
+    expect(shadowverbs({start[0], start[1], old, "--trace", "typo.json", "true"}), 125,
+           "typo.json");
+    CHECK(read_file(old).empty());
+  }
+}
+
+TEST_CASE("a value that would be ignored is refused") {
+  expect(shadowverbs({"explore", "--junit", "", "true"}), 125, "is empty");
+  expect(shadowverbs({"report", source_path("tests/report/version-1.json"), "-o", ""}), 125,
+         ".json or .html");
+  expect(shadowverbs({"replay", "--gid-index", "4294967296", "write"}), 125, "255 at most");
+  expect(shadowverbs({"traces", "--names", "--schema"}), 125, "only one of");
 }
 
 TEST_CASE("output that cannot be written is an error") {

@@ -141,5 +141,19 @@ TEST_CASE_FIXTURE(Store, "env gives a shell a fabric until it is unset") {
   CHECK(fabrics().empty());
 }
 
+TEST_CASE_FIXTURE(Store, "a run on a kept fabric is judged, and takes only its own rules away") {
+  expect(shadowverbs({"env", "--fabric", "k", "--trace", "packet-loss"}), 0, "", launch);
+  for (int round = 0; round < 2; ++round) {
+    expect(on_device({"true"}, {"--fabric", "k", "--trace", "registration-fails"}), 66,
+           "never fired", launch);
+  }
+  expect(on_device({"true"}, {"--fabric", "k"}), 0, "", launch);
+  expect(shadowverbs({"env", "--fabric", "k"}), 0, "already has 1 rule armed", launch);
+  expect(shell(R"sh(eval "$(shadowverbs env --fabric k)"
+                    shadowverbs env --unset
+                    shadowverbs doctor --here)sh"),
+         1, "has been removed", launch);
+}
+
 }  // namespace
 }  // namespace sv::test

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "support/expect.h"
+#include "support/files.h"
 
 namespace sv::test {
 namespace {
@@ -57,6 +58,12 @@ TEST_CASE("the status is that of a crash, or else of the side that failed") {
   expect(without_waiting("true", "exit 5"), 5, "client exited with status 5");
   expect(without_waiting("exit 3", "sleep 0.1; kill -KILL $$"), 128 + SIGKILL, "(SIGKILL)");
   expect(without_waiting("sleep 0.1; exit 3", "true"), 3);
+  // The client ends once the server has been reaped.
+  const TempFolder folder;
+  expect(without_waiting(
+             "echo $$ >new; mv new pid; exit 3",
+             "until [ -e pid ] && ! kill -0 $(cat pid); do sleep 0.05; done; sleep 0.2; exit 255"),
+         3, "", {.folder = folder.path()});
 }
 
 TEST_CASE("a server that is left waiting is stopped, and that is no failure") {

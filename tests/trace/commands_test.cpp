@@ -9,15 +9,16 @@ namespace {
 TEST_CASE("validate judges each file, and fails if any is bad") {
   const TempFolder folder;
   const std::string bad = folder.write("bad.json", "{\"version\": 1,\n \"falts\": []}");
-  const Result result = run(
-      shadowverbs({"validate", bad, "packet-loss", folder / "none", "pakcet-loss", folder.path()}));
+  const Result result =
+      run(shadowverbs({"validate", bad, "packet-loss", folder / "none", "pakcet-loss"}));
   INFO(result);
   CHECK(result.status == 125);
   CHECK(result.out == "packet-loss: valid: 1 device, 1 rule, 0 steps\n");
   CHECK(result.printed(bad + R"(:2:2: in a trace: unknown key "falts"; did you mean "faults"?)"));
   CHECK(result.printed("none: cannot read it: No such file or directory"));
   CHECK(result.printed(R"(did you mean "packet-loss"?)"));
-  CHECK(result.printed("cannot read it: Is a directory"));
+  CHECK(run(on_device({"true"}, {"--trace", folder.path()}))
+            .printed("cannot read it: Is a directory"));
 }
 
 TEST_CASE("validate --print shows how standard input is understood") {
@@ -31,7 +32,7 @@ TEST_CASE("a profile is validated as one, and not taken for a trace") {
   const TempFolder folder;
   const std::string good = folder.write("good.json", R"({"version": 1, "mtu": 1024})");
   const std::string bad = folder.write("bad.json", R"({"version": 1, "mut": 1024})");
-  const Result result = run(shadowverbs({"validate", "--profile", good, bad}));
+  const Result result = run(shadowverbs({"validate", "--as-profile", good, bad}));
   INFO(result);
   CHECK(result.status == 125);
   CHECK(result.out == good + ": valid\n");

@@ -11,9 +11,8 @@
 namespace sv::tools {
 
 // Where a parsed value goes. A bool is a flag, and a vector makes the option repeatable.
-using Binding =
-    std::variant<bool*, std::string*, std::optional<std::string>*, std::vector<std::string>*,
-                 uint64_t*, std::optional<uint64_t>*, double*, std::optional<double>*>;
+using Binding = std::variant<bool*, std::string*, std::optional<std::string>*,
+                             std::vector<std::string>*, uint64_t*, std::optional<uint64_t>*>;
 
 struct Option {
   std::string names;  // "--trace" or "-v,--verbose"; a positional has no dash: "FILE"
@@ -46,7 +45,6 @@ struct Command {
   std::vector<Option> options;
   // If set, receives the words after "--", or from the first that is not an option, untouched.
   std::vector<std::string>* program = nullptr;
-  std::vector<Command> subcommands;
   std::function<int()> run;  // returns the exit status, or throws Error
 };
 

@@ -3,12 +3,12 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <charconv>
-#include <cmath>
 #include <cstdio>
 #include <sstream>
 
 #include "tools/cli/command.h"
 #include "tools/cli/error.h"
+#include "tools/trace/fields/vocabulary.h"
 
 namespace sv::tools {
 namespace {
@@ -18,14 +18,12 @@ using Words = std::vector<std::string>;
 // CLI11 reads "[a,b]" as a list of two. Behind this mark, such a word stays whole.
 constexpr char kVerbatim = '\1';
 
-template <class Number>
-Number parse_number(const Option& option, const std::string& text) {
-  Number number{};
+uint64_t parse_number(const Option& option, const std::string& text) {
+  uint64_t number = 0;
   const char* const end = text.data() + text.size();
   const auto [stop, failure] = std::from_chars(text.data(), end, number);
-  if (failure != std::errc() || stop != end || !std::isfinite(static_cast<double>(number))) {
-    const char* const kind = std::is_integral_v<Number> ? "a whole number from 0" : "a number";
-    throw Error(option.names + ": '" + text + "' is not " + kind);
+  if (failure != std::errc() || stop != end) {
+    throw Error(option.names + ": '" + text + "' is not a whole number from 0");
   }
   return number;
 }
@@ -37,8 +35,7 @@ struct Store {
   void operator()(bool* flag) const { *flag = true; }
   void operator()(std::string* word) const { *word = text; }
   void operator()(Words* words) const { words->push_back(text); }
-  void operator()(uint64_t* number) const { *number = parse_number<uint64_t>(option, text); }
-  void operator()(double* number) const { *number = parse_number<double>(option, text); }
+  void operator()(uint64_t* number) const { *number = parse_number(option, text); }
   template <class Value>
   void operator()(std::optional<Value>* value) const {
     (*this)(&value->emplace());
@@ -78,24 +75,11 @@ std::string footer_of(const Command& command) {
 void declare(CLI::App& parent, const Command& command) {
   CLI::App& app = *parent.add_subcommand(command.name, command.summary);
   app.footer(footer_of(command));
-  app.require_subcommand(command.run ? 0 : 1, 1);
   for (const Option& option : command.options) declare(app, option);
-  for (const Command& subcommand : command.subcommands) declare(app, subcommand);
   if (command.program == nullptr) return;
   // For the help alone: see take_program().
   app.add_option("COMMAND", CLI::callback_t(), "The program and its arguments, after --")
       ->expected(1, -1);
-}
-
-const Command* chosen(const CLI::App& app, const std::vector<Command>& commands) {
-  const std::vector<CLI::App*> given = app.get_subcommands();
-  if (given.empty()) return nullptr;
-  for (const Command& command : commands) {
-    if (command.name != given[0]->get_name()) continue;
-    const Command* const inner = chosen(*given[0], command.subcommands);
-    return inner != nullptr ? inner : &command;
-  }
-  return nullptr;
 }
 
 bool takes_value(const Command& command, const std::string& word) {
@@ -117,6 +101,29 @@ void take_program(Words& words, const Command& command) {
   words.erase(word, words.end());
 }
 
+// An unset shell variable must not make the next flag the value of the one before it.
+void refuse_flags_as_values(const Words& words, const Command& command) {
+  const auto is_flag = [&](const std::string& word) {
+    return word.starts_with("--") ||
+           std::ranges::any_of(command.options, [&](const Option& option) {
+             return option.is_named() && std::ranges::count(option.spellings(), word) != 0;
+           });
+  };
+  for (size_t index = 1; index + 1 < words.size() && words[index] != "--"; ++index) {
+    if (!words[index].starts_with('-') || !takes_value(command, words[index])) continue;
+    const std::string& value = words[++index];
+    if (is_flag(value))
+      throw Error(words[index - 1] + " needs a value, and is followed by " + value);
+  }
+}
+
+[[noreturn]] void refuse_subcommand(const std::string& word, const std::vector<Command>& commands) {
+  std::vector<std::string_view> names;
+  names.reserve(commands.size());
+  for (const Command& command : commands) names.push_back(command.name);
+  throw Error(unknown("subcommand", word, names));
+}
+
 int dispatch(Words words) {
   const std::vector<Command> commands = all_commands();
   CLI::App app(SHADOWVERBS_DESCRIPTION, "shadowverbs");
@@ -127,10 +134,12 @@ int dispatch(Words words) {
   // Declaring every subcommand would double the work of a short run.
   const auto named = std::ranges::find(commands, words.empty() ? "" : words[0], &Command::name);
   if (named == commands.end()) {
+    if (!words.empty() && !words[0].starts_with('-')) refuse_subcommand(words[0], commands);
     for (const Command& command : commands) declare(app, command);
   } else {
     declare(app, *named);
     if (named->program != nullptr) take_program(words, *named);
+    refuse_flags_as_values(words, *named);
   }
   for (std::string& word : words) {
     if (word.starts_with('[') || word.starts_with(kVerbatim)) word.insert(0, 1, kVerbatim);
@@ -148,12 +157,11 @@ int dispatch(Words words) {
     std::erase(message, kVerbatim);
     throw Error(message + " (see --help)");
   }
-  const Command* const command = chosen(app, commands);
-  if (command == nullptr) {
+  if (named == commands.end()) {
     std::fprintf(stderr, "%s\n", app.help().c_str());
     return kExitOwnError;
   }
-  return command->run();
+  return named->run();
 }
 
 }  // namespace

@@ -22,8 +22,8 @@ endif()
 
 install(TARGETS shadowverbs RUNTIME DESTINATION bin)
 install(DIRECTORY traces DESTINATION share/shadowverbs)
-install(DIRECTORY docs DESTINATION share/doc/shadowverbs OPTIONAL)
-install(FILES README.md DESTINATION share/doc/shadowverbs OPTIONAL)
+install(DIRECTORY docs examples DESTINATION share/doc/shadowverbs OPTIONAL)
+install(FILES README.md CONTRIBUTING.md DESTINATION share/doc/shadowverbs OPTIONAL)
 install(FILES LICENSE DESTINATION share/doc/shadowverbs RENAME copyright)
 
 write_basic_package_version_file(shadowverbsConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

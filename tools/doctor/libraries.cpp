@@ -6,6 +6,7 @@
 
 #include "provider/abi/releases.h"
 #include "sim/config/config.h"
+#include "sim/fabric/fabric.h"
 #include "tools/cli/error.h"
 #include "tools/doctor/examinations.h"
 #include "tools/run/process/program.h"
@@ -63,6 +64,11 @@ Diagnosis examine_program(const std::string& name) {
 }
 
 Diagnosis examine_devices() {
+  const char* const fabric = std::getenv(sim::kFabricVariable);
+  if (std::error_code ignored; fabric != nullptr && !std::filesystem::exists(fabric, ignored)) {
+    return {Level::problem, std::string("the fabric ") + fabric + " has been removed",
+            "make it again with `shadowverbs env`, or start the program with `shadowverbs run`"};
+  }
   int count = 0;
   ibv_device** const devices = verb<ibv_device**(int*)>("ibv_get_device_list")(&count);
   if (devices == nullptr || count == 0) {

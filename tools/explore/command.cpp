@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "tools/cli/error.h"
+#include "tools/cli/outputs.h"
 #include "tools/explore/explore.h"
-#include "tools/report/formats/files.h"
 
 namespace sv::tools {
 namespace {
@@ -19,13 +19,6 @@ struct Arguments {
   std::optional<std::string> budget;
   bool no_check = false;
 };
-
-sim::Duration duration_of(const char* flag, const std::string& text) try {
-  return parse_timeout(text);
-} catch (const Error&) {
-  throw Error(std::string(flag) + ": '" + text +
-              "' is not a duration above 0, such as 30 or 500ms");
-}
 
 // It is made only when there is a bug to put in it, which is too late to find that it cannot be.
 void require_folder(const std::string& name) {
@@ -49,12 +42,15 @@ int start(Arguments& arguments) {
     throw Error("--seeds can be " + std::to_string(kMostSeeds) + " at most");
   if (options.max_bugs == 0U) throw Error("--max-bugs must be above 0");
   if (options.output.empty()) throw Error("--output: the name is empty");
-  if (arguments.timeout) options.run.timeout = duration_of("--timeout", *arguments.timeout);
-  if (arguments.budget) options.budget = duration_of("--budget", *arguments.budget);
+  if (arguments.timeout) options.run.timeout = parse_timeout(*arguments.timeout);
+  if (arguments.budget) options.budget = parse_timeout(*arguments.budget, "--budget");
   options.run.report.check = !arguments.no_check;
   validate(options.run.pair);
   validate(options.run.report);
-  require_writable(options.junit);
+  if (options.junit) {
+    check_junit_name(*options.junit);
+    claim_outputs({*options.junit}, input_files(options.run));
+  }
   require_folder(options.output);
   return explore(options);
 }

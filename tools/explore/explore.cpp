@@ -1,6 +1,8 @@
 #include "tools/explore/explore.h"
 
 #include <algorithm>
+#include <csignal>
+#include <cstdio>
 #include <map>
 
 #include "sim/os/text.h"
@@ -33,13 +35,14 @@ class Explorer {
   explicit Explorer(const ExploreOptions& options)
       : options_(options), base_(load_trace(options.run.fabric)), workers_(options.run) {}
 
-  int run() {
+  int run(bool& was_interrupted) {
     int status = 0;
     try {
       status = learn();
       if (status == 0) try_all();
     } catch (const Interrupted& interruption) {
       status = kExitSignalBase + interruption.signal;
+      was_interrupted = interruption.signal == SIGINT;
     } catch (const Error& error) {
       cases_.push_back({"the search", Outcome::error, error.what()});
       save_junit();
@@ -55,8 +58,7 @@ class Explorer {
   int learn() {
     trials_.push_back({"nothing is injected", true, base_, base_.rules.size()});
     cases_.push_back({trials_[0].name});
-    timeout_ =
-        options_.run.timeout.value_or(std::min<sim::Duration>(options_.budget, kLongestFirstRun));
+    timeout_ = options_.run.timeout.value_or(kLongestFirstRun);
     show("learning what the command does");
     const TrialResult result = workers_.run_alone(trials_[0], {timeout_, true, true});
     const Report& report = result.report;
@@ -202,8 +204,8 @@ class Explorer {
   }
 
   void save_junit() const {
-    if (options_.junit.empty()) return;
-    save_file(options_.junit,
+    if (!options_.junit) return;
+    save_file(*options_.junit,
               junit_xml("shadowverbs explore", shell_join(options_.run.command), cases_));
   }
 
@@ -228,6 +230,12 @@ class Explorer {
 
 }  // namespace
 
-int explore(const ExploreOptions& options) { return Explorer(options).run(); }
+int explore(const ExploreOptions& options) {
+  bool was_interrupted = false;
+  const int status = Explorer(options).run(was_interrupted);
+  // A shell's loop stops only if we end by the signal.
+  if (was_interrupted && std::fflush(nullptr) == 0) std::raise(SIGINT);
+  return status;
+}
 
 }  // namespace sv::tools

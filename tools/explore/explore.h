@@ -15,7 +15,7 @@ struct ExploreOptions {
   uint64_t seeds = 8;
   std::optional<uint64_t> max_bugs;
   std::string output = "shadowverbs-bugs";
-  std::string junit;
+  std::optional<std::string> junit;
 };
 
 // Returns the exit status.

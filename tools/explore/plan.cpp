@@ -47,16 +47,27 @@ std::string member(std::string_view key, std::string_view value) {
                        : concat(", \"", key, "\": ", json::on_one_line(json::Node::string(value)));
 }
 
-// The "on" and "match" of a rule that fires at this site alone.
+// Empty if a trace could not hold it: it is too long, or was not UTF-8.
+std::string_view if_it_fits(std::string_view name, size_t most) {
+  constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
+  return name.size() <= most && name.find(kReplacement) == std::string_view::npos ? name : "";
+}
+
+// The "on" and "match" of a rule that fires at this site alone, if its names allow.
 std::string matching(const SiteAccount& site) {
   const bool is_work = site.on == "wr" || site.on == "recv";
   const char* const key = is_work ? "opcode" : site.on == "call" ? "verb" : "message";
   // A name of digits alone would be read as a process's order.
   const bool is_name = site.program.find_first_not_of("0123456789") != std::string::npos;
-  const std::string match = member(key, site.what) +
-                            member("process", is_name ? site.program : "") +
-                            member("qp_type", is_work ? site.qp_type : "") +
-                            member("site", site.on == "wr" || site.on == "call" ? site.site : "");
+  const std::string match =
+      member(key, site.what) +
+      member(
+          "process",
+          is_name ? if_it_fits(site.program, decltype(sim::Party::process_name)::kCapacity) : "") +
+      member("qp_type", is_work ? site.qp_type : "") +
+      member("site", site.on == "wr" || site.on == "call"
+                         ? if_it_fits(site.site, decltype(sim::Match::site)::kCapacity)
+                         : "");
   return concat(R"("on": ")", site.on, R"(", "match": {)", match.substr(2), "}");
 }
 

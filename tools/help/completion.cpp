@@ -61,18 +61,20 @@ void add_values(const Option& option, Words& words) {
 }
 
 Words candidates(const Words& typed) {
-  const Command top{.subcommands = all_commands()};
-  const Command* command = &top;
+  const std::vector<Command> commands = all_commands();
+  auto command = commands.end();
   for (const std::string& word : typed) {
     if (word == "--") return {&word == &typed.back() ? ":programs" : ":files"};
-    const auto inner = std::ranges::find(command->subcommands, word, &Command::name);
-    if (inner != command->subcommands.end()) command = &*inner;
+    if (command == commands.end()) command = std::ranges::find(commands, word, &Command::name);
   }
 
   Words words{"--help"};
-  if (command == &top) words.emplace_back("--version");
+  if (command == commands.end()) {
+    words.emplace_back("--version");
+    for (const Command& each : commands) words.push_back(each.name);
+    return words;
+  }
   if (command->program != nullptr) words.emplace_back("--");
-  for (const Command& inner : command->subcommands) words.push_back(inner.name);
   for (const Option& option : command->options) {
     if (!option.is_named()) {
       add_values(option, words);

@@ -95,8 +95,8 @@ std::string paragraphs(std::string_view text) {
   return page;
 }
 
-std::string section(const std::string& parent, const Command& command) {
-  const std::string name = parent + " " + command.name;
+std::string section(const Command& command) {
+  const std::string name = "shadowverbs " + command.name;
   std::string page = ".SS " + escape(name) + "\n" + escape(command.summary) + ".\n";
   page += paragraphs(command.description);
   for (const Option& option : command.options) {
@@ -111,7 +111,6 @@ std::string section(const std::string& parent, const Command& command) {
   for (const auto& [purpose, line] : command.examples) {
     page += ".PP\n" + escape(purpose) + ":\n.RS\n.EX\n" + escape(line) + "\n.EE\n.RE\n";
   }
-  for (const Command& subcommand : command.subcommands) page += section(name, subcommand);
   return page;
 }
 
@@ -119,7 +118,7 @@ int print_manual() {
   std::puts(".TH SHADOWVERBS 1 \"\" \"shadowverbs " SHADOWVERBS_VERSION "\"\n.nh\n.ad l");
   std::fputs(kOpening, stdout);
   for (const Command& command : all_commands()) {
-    std::fputs(section("shadowverbs", command).c_str(), stdout);
+    std::fputs(section(command).c_str(), stdout);
   }
   std::fputs(kClosing, stdout);
   return 0;

@@ -2,11 +2,12 @@
 #include <array>
 #include <chrono>
 #include <cstdio>
-#include <fstream>
 #include <memory>
 
 #include "tools/cli/installation.h"
+#include "tools/cli/outputs.h"
 #include "tools/replay/launch.h"
+#include "tools/report/formats/files.h"
 
 namespace sv::tools {
 namespace {
@@ -31,13 +32,7 @@ std::vector<Document> gather(const Request& request) {
       throw Error("the shipped scenarios are missing from " + data_folder().string());
   }
   for (const std::string& name : request.files) {
-    const std::vector<ShippedFile> inside = traces_in(name);
-    std::error_code is_no_path;
-    if (inside.empty() && std::filesystem::is_directory(name, is_no_path)) {
-      throw Error(name + ": there is no .json file in this folder");
-    }
-    if (inside.empty()) documents.push_back(find_trace(name));
-    for (const ShippedFile& file : inside) documents.push_back(find_trace(file.path));
+    for (const std::string& file : with_folder_opened(name)) documents.push_back(find_trace(file));
   }
   if (documents.empty()) throw Error("name the scenarios to replay, or give --shipped");
   for (const Document& document : documents) read_scenario(document, request.play);
@@ -71,29 +66,37 @@ std::string as_junit(const std::vector<Outcome>& outcomes) {
 int replay_all(const Request& request) {
   if (!request.files.empty() && play_if_launched(request.files.front(), request.play)) return 0;
 
-  // Opened now, so that a bad path is found before the run, and an old result does not outlive it.
-  std::ofstream junit;
-  if (request.junit) junit.open(*request.junit);
-  if (!junit) throw system_error("cannot write " + request.junit.value_or(""));
+  if (request.play.gid_index > UINT8_MAX) throw Error("--gid-index can be 255 at most");
+  if (request.junit) {
+    check_junit_name(*request.junit);
+    claim_outputs({*request.junit}, request.files);
+  }
   const std::vector<Document> documents = gather(request);
 
   Signals signals;
   std::vector<Outcome> outcomes;
-  for (const Document& document : documents) {
-    const auto start = std::chrono::steady_clock::now();
-    Outcome& outcome = outcomes.emplace_back(launch(document, request.play, signals));
-    outcome.seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    print(outcome);
+  const auto save = [&] {
+    if (request.junit) save_file(*request.junit, as_junit(outcomes));
+  };
+  try {
+    for (const Document& document : documents) {
+      const auto start = std::chrono::steady_clock::now();
+      Outcome& outcome = outcomes.emplace_back(launch(document, request.play, signals));
+      outcome.seconds =
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      print(outcome);
+    }
+  } catch (const Error& error) {
+    signals.imitate(error.status());
+    save();
+    throw;
   }
   const size_t failed = count_of(outcomes, Verdict::failed);
   const size_t errors = count_of(outcomes, Verdict::error);
   const size_t skipped = count_of(outcomes, Verdict::skipped);
   std::printf("%zu passed, %zu failed, %zu skipped\n", count_of(outcomes, Verdict::passed),
               failed + errors, skipped);
-  if (request.junit && !(junit << as_junit(outcomes)).flush()) {
-    throw system_error("cannot write " + *request.junit);
-  }
+  save();
   if (skipped == outcomes.size()) throw Error("none of these scenarios can run on a real device");
   return errors > 0 ? kExitOwnError : failed > 0 ? kExitCheckFailed : 0;
 }

@@ -12,13 +12,13 @@ namespace {
 
 struct Arguments {
   std::string input;
-  std::string output;
+  std::optional<std::string> output;
 };
 
 int show(const Arguments& arguments) {
   const Report report = load_report(arguments.input);
-  if (!arguments.output.empty()) {
-    save_report(report, arguments.output);
+  if (arguments.output) {
+    save_report(report, *arguments.output);
     return 0;
   }
   std::string text = printable(report.command + ": " + verdict_of(report)) + "\n";

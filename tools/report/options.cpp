@@ -52,12 +52,6 @@ void validate(const ReportOptions& options) {
     }
   }
   for (const std::string& path : options.reports) format_of(path);
-  const std::vector<std::string> files = output_files(options);
-  for (const std::string& path : files) {
-    if (path.empty()) throw Error("the name of a file to write is empty");
-    if (std::ranges::count(files, path) > 1) throw Error(path + " is named for two outputs");
-    require_writable(path);
-  }
 }
 
 std::vector<std::string> output_files(const ReportOptions& options) {

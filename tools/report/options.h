@@ -28,7 +28,7 @@ Option suppress_flag(ReportOptions& options);
 
 std::vector<std::string> output_files(const ReportOptions& options);
 
-// Throws Error on an unknown id or extension, or a file that could not be written.
+// Throws Error on an unknown id or extension.
 void validate(const ReportOptions& options);
 
 bool is_suppressed(const ReportOptions& options, std::string_view id);

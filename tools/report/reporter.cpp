@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <filesystem>
 
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
@@ -61,13 +60,6 @@ Reporter::Reporter(sim::Fabric& fabric, ReportOptions options)
       earlier_events_(fabric.header().log.events),
       symbols_(fabric),
       notes_(origin_, options_, symbols_) {
-  // If the command cannot be started, an earlier run's files must not pass for this one's.
-  for (const std::string& path : output_files(options_)) {
-    std::error_code ignored;
-    if (std::filesystem::is_regular_file(std::filesystem::symlink_status(path, ignored))) {
-      std::filesystem::resize_file(path, 0, ignored);
-    }
-  }
   if (options_.check) fabric.record(sim::Recording::checks);
   if (options_.sites) fabric.record(sim::Recording::sites);
   if (wants_events()) fabric.record(sim::Recording::events);

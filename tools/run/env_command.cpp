@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <memory>
 
+#include "sim/faults/rulebook.h"
+#include "sim/os/text.h"
 #include "tools/cli/quote.h"
 #include "tools/run/fabric_options.h"
 #include "tools/run/fabrics/environment.h"
@@ -40,6 +42,13 @@ std::vector<Setting> enter(FabricOptions options) {
   const Membership membership(name, trace, options.profile.has_value());
   std::vector<Setting> settings = settings_to_enter(folder);
   membership.keep();
+  if (const size_t armed = sim::list_rules(membership.fabric()).size();
+      armed > trace.rules.size()) {
+    std::fprintf(stderr,
+                 "shadowverbs: fabric '%s' already has %s armed; 'shadowverbs inject' lists and "
+                 "removes rules\n",
+                 name.c_str(), sim::counted(armed - trace.rules.size(), "rule").c_str());
+  }
   return settings;
 }
 

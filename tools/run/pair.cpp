@@ -57,7 +57,10 @@ bool is_listening(const Supervisor& supervisor, const sim::Fabric& fabric, uint1
 }
 
 bool has_failed(const Child& side) { return !side.was_stopped && side.status.value_or(0) != 0; }
-bool has_crashed(const Child& side) { return has_failed(side) && side.status > kExitSignalBase; }
+bool has_crashed(const Child& side) {
+  return has_failed(side) && side.status > kExitSignalBase &&
+         side.status <= kExitSignalBase + SIGRTMAX;
+}
 
 std::string describe(const Child& side) {
   if (side.was_stopped || !side.status) return "was stopped";

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "tools/cli/error.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/quote.h"
 #include "tools/report/reporter.h"
 #include "tools/run/fabrics/membership.h"
@@ -56,6 +57,7 @@ int run(const RunOptions& options) {
   if (options.command.empty()) throw Error("no command to run: give it after --");
   validate(options.pair);
   validate(options.report);
+  claim_outputs(output_files(options.report), input_files(options));
   const Trace trace = options.trace ? *options.trace : load_trace(options.fabric);
 
   Signals signals;
@@ -76,6 +78,11 @@ int run(const RunOptions& options) {
     say("failed with status " + std::to_string(status) + "; to repeat: " + outcome.repeat);
   }
   return status;
+}
+
+std::vector<std::string> input_files(const RunOptions& options) {
+  return {options.fabric.trace.value_or(""), options.fabric.profile.value_or(""),
+          options.command.at(0)};
 }
 
 std::string repeat_line(const RunOptions& options) {

@@ -27,6 +27,9 @@ struct RunOptions {
 // output, or to make several runs at once, fork first.
 int run(const RunOptions& options);
 
+// The names in it that may be files to read.
+std::vector<std::string> input_files(const RunOptions& options);
+
 // `shadowverbs run` with these options, as a shell would take it.
 std::string repeat_line(const RunOptions& options);
 

@@ -1,4 +1,5 @@
 // `shadowverbs validate` and `shadowverbs traces`.
+#include <algorithm>
 #include <iomanip>
 #include <iostream>
 #include <memory>
@@ -33,9 +34,13 @@ std::string judge(const std::string& file, const Validation& validation) {
 }
 
 int validate(const Validation& validation) {
-  if (validation.print && validation.profiles) throw Error("--print is for traces, not --profile");
+  if (validation.print && validation.profiles)
+    throw Error("--print is for traces, not --as-profile");
   int status = 0;
-  for (const std::string& file : validation.files) {
+  std::vector<std::string> files;
+  for (const std::string& name : validation.files)
+    std::ranges::copy(with_folder_opened(name), std::back_inserter(files));
+  for (const std::string& file : files) {
     try {
       std::cout << judge(file, validation);
     } catch (const TraceError& error) {
@@ -66,6 +71,10 @@ Document find_any_shipped(const std::string& name) {
 }
 
 int list(const Listing& listing) {
+  if (std::ranges::count(std::array{listing.name.has_value(), listing.schema, listing.names_only},
+                         true) > 1) {
+    throw Error("give only one of NAME, --names and --schema");
+  }
   if (listing.schema) {
     std::cout << trace_schema();
   } else if (listing.name) {
@@ -94,17 +103,18 @@ Command validate_command() {
           "The exit status is 125 if any has one.",
       .examples = {{"Check all of a project's traces", "shadowverbs validate tests/traces/*.json"},
                    {"See how a trace is understood", "shadowverbs validate --print packet-loss"}},
-      .options = {{.names = "FILE",
-                   .value = "FILE",
-                   .help = "A path, a shipped name, JSON text, or - for standard input",
-                   .target = &settings->files,
-                   .required = true},
-                  {.names = "--print",
-                   .help = "Print each as strict JSON, without what is at its default",
-                   .target = &settings->print},
-                  {.names = "--profile",
-                   .help = "The files are device profiles",
-                   .target = &settings->profiles}},
+      .options =
+          {{.names = "FILE",
+            .value = "FILE",
+            .help = "A file, a folder of them, a shipped name, JSON text, or - for standard input",
+            .target = &settings->files,
+            .required = true},
+           {.names = "--print",
+            .help = "Print each as strict JSON, without what is at its default",
+            .target = &settings->print},
+           {.names = "--as-profile",
+            .help = "The files are device profiles",
+            .target = &settings->profiles}},
       .run = [settings] { return validate(*settings); }};
 }
 

@@ -64,6 +64,18 @@ Document find_shipped(const std::string& name, std::string_view noun,
 
 bool has_folder(const std::string& path) { return path.find('/') != std::string::npos; }
 
+std::vector<ShippedFile> traces_in(const fs::path& folder) {
+  std::vector<ShippedFile> files;
+  std::error_code missing;
+  for (const auto& entry : fs::directory_iterator(folder, missing)) {
+    const fs::path& path = entry.path();
+    if (path.extension() == ".json") files.push_back({path.stem(), path});
+  }
+  std::sort(files.begin(), files.end(),
+            [](const ShippedFile& one, const ShippedFile& other) { return one.name < other.name; });
+  return files;
+}
+
 }  // namespace
 
 std::vector<ShippedFile> shipped(Shelf shelf) {
@@ -76,16 +88,13 @@ bool is_shipped_profile(std::string_view name) {
                              [&](const ShippedFile& file) { return file.name == name; });
 }
 
-std::vector<ShippedFile> traces_in(const fs::path& folder) {
-  std::vector<ShippedFile> files;
-  std::error_code missing;
-  for (const auto& entry : fs::directory_iterator(folder, missing)) {
-    const fs::path& path = entry.path();
-    if (path.extension() == ".json") files.push_back({path.stem(), path});
-  }
-  std::sort(files.begin(), files.end(),
-            [](const ShippedFile& one, const ShippedFile& other) { return one.name < other.name; });
-  return files;
+std::vector<std::string> with_folder_opened(const std::string& name) {
+  std::error_code is_no_path;
+  if (!fs::is_directory(name, is_no_path)) return {name};
+  std::vector<std::string> paths;
+  for (const ShippedFile& file : traces_in(name)) paths.push_back(file.path);
+  if (paths.empty()) throw Error(name + ": there is no .json file in this folder");
+  return paths;
 }
 
 Document find_trace(const std::string& path_or_name) {

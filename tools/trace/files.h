@@ -31,8 +31,8 @@ struct Document {
 Document find_trace(const std::string& path_or_name);
 Document find_profile(const std::string& path_or_name);
 
-// The .json files of a folder, sorted by name.
-std::vector<ShippedFile> traces_in(const std::filesystem::path& folder);
+// The .json files of a folder, sorted by name; any other name stands for itself.
+std::vector<std::string> with_folder_opened(const std::string& name);
 
 // Returns `read(root)`, and turns a mistake into a TraceError that names the source.
 template <class Read>

@@ -1,7 +1,5 @@
 #include "tools/report/formats/files.h"
 
-#include <unistd.h>
-
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -36,18 +34,6 @@ Report load_report(const std::string& path) {
   std::ostringstream text;
   text << file.rdbuf();
   return parse_report(text.str(), path);
-}
-
-void require_writable(const std::string& path) {
-  if (path.empty()) return;
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) {
-    throw system_error("cannot write " + path, EISDIR);
-  }
-  const std::filesystem::path probed = std::filesystem::exists(path, ignored)
-                                           ? std::filesystem::path(path)
-                                           : std::filesystem::absolute(path).parent_path();
-  if (access(probed.c_str(), W_OK) != 0) throw system_error("cannot write " + path);
 }
 
 void save_file(const std::string& path, std::string_view contents) {

@@ -14,7 +14,4 @@ void save_report(const Report& report, const std::string& path);
 Report load_report(const std::string& path);
 void save_file(const std::string& path, std::string_view contents);
 
-// Ask before a long run, which a misspelt folder would waste. An empty path passes.
-void require_writable(const std::string& path);
-
 }  // namespace sv::tools

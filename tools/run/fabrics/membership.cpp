@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 
 #include "sim/faults/rulebook.h"
 #include "sim/os/hash.h"
@@ -63,6 +65,21 @@ void check_agreement(const std::string& name, const sim::FabricConfig& present,
   warn_if_differs(&sim::FabricConfig::schedule, "schedule");
   warn_if_differs(&sim::FabricConfig::time_scale, "time scale");
   warn_if_differs(&sim::FabricConfig::virtual_clock, "clock");
+}
+
+// A mark says that a trace is armed. It lists the ids of its rules, unless they are to be kept.
+constexpr std::string_view kMarkPrefix = "armed-";
+
+std::set<uint32_t> take_rules_of_runs(const std::string& folder) {
+  std::set<uint32_t> ids;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (!entry.path().filename().native().starts_with(kMarkPrefix) || entry.file_size() == 0)
+      continue;
+    std::ifstream mark(entry.path());
+    for (uint32_t id = 0; mark >> id;) ids.insert(id);
+    std::filesystem::remove(entry.path());
+  }
+  return ids;
 }
 
 std::string private_name() {
@@ -126,22 +143,29 @@ void Membership::arm_once(const Trace& trace) {
   for (const sim::Rule& rule : trace.rules) {
     hash = sim::mix(hash, sim::hash_text(write_rule(rule, trace.config)));
   }
-  const std::string mark = concat(folder_, "/armed-", sim::Hex{hash});
-  if (exists(mark)) return;
-  sim::arm_rules(*fabric_, trace.rules);
-  touch(mark);
+  mark_ = concat(folder_, "/", kMarkPrefix, sim::Hex{hash});
+  if (exists(mark_)) return;
+  std::string ids;
+  for (const uint32_t id : sim::arm_rules(*fabric_, trace.rules)) ids += concat(id, "\n");
+  if (!(std::ofstream(mark_) << ids << std::flush)) throw system_error("cannot make " + mark_);
 }
 
-void Membership::keep() const { touch(folder_ + kKeptFile); }
+void Membership::keep() const {
+  touch(folder_ + kKeptFile);
+  if (!mark_.empty()) std::filesystem::resize_file(mark_, 0);
+}
 
 std::vector<std::string> Membership::leave() {
   const FileLock lock = lock_fabric(folder_);
   const bool is_last = members_.try_take(Mode::exclusive);
   members_ = {};
   std::vector<std::string> problems;
-  if (!is_last || exists(folder_ + kKeptFile)) return problems;
+  if (!is_last) return problems;
+  const bool is_kept = exists(folder_ + kKeptFile);
+  if (is_kept) to_disarm_ = take_rules_of_runs(folder_);
   for (const sim::RuleStatus& status : sim::list_rules(*fabric_)) {
-    if (status.fired != 0 || status.rule.optional) continue;
+    if (status.fired != 0 || status.rule.optional || (is_kept && !to_disarm_.contains(status.id)))
+      continue;
     problems.push_back(sim::label_of(status.rule) +
                        " never fired: " + sim::why_never_fired(status));
   }
@@ -151,6 +175,7 @@ std::vector<std::string> Membership::leave() {
 void Membership::release() noexcept {
   try {
     const FileLock lock = lock_fabric(folder_);
+    for (const uint32_t id : to_disarm_) sim::remove_rule(*fabric_, id);
     members_ = {};
     readers_ = {};
     remove_if_abandoned(folder_);

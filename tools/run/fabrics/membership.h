@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ class Membership {
 
   sim::Fabric& fabric() const { return *fabric_; }
 
-  // The fabric outlives its runs from now on.
+  // The fabric, and this trace's rules, outlive its runs from now on.
   void keep() const;
 
   // Call it when the command has ended. The last run to leave gets a sentence for each rule that
@@ -37,6 +38,8 @@ class Membership {
 
   std::string name_;
   std::string folder_;
+  std::string mark_;
+  std::set<uint32_t> to_disarm_;  // once the fabric has been read
   FileLock members_;
   FileLock readers_;
   std::unique_ptr<sim::Fabric> fabric_;

@@ -1,0 +1,16 @@
+// The files that a subcommand is to write when its work is done.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sv::tools {
+
+// Call it before that work. Throws Error if one cannot be written, or is also another or an input.
+// Otherwise it empties them, so that an earlier result cannot pass for that of a failed start.
+void claim_outputs(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
+
+// Throws Error on a .json file, which is a trace that a forgotten name has let in.
+void check_junit_name(const std::string& path);
+
+}  // namespace sv::tools
