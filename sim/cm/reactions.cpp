@@ -265,6 +265,11 @@ void Connections::expire(Id& id) {
              wire_.is_unread(id.peer.process)) {
     // The peer is stopped or starved. Its kernel would have run on, and asked for patience.
     ids_.set_deadline(id, fabric.now() + fabric.scaled(kResponseTimeout));
+  } else if (id.state == State::request_sent && id.silence == Silence::none && id.peer.process &&
+             !fabric.is_alive(id.peer.process)) {
+    // Its kernel would have refused the request as it died, so that news comes before a retry.
+    id.silence = Silence::peer_dead;
+    ids_.set_deadline(id, fabric.now() + fabric.scaled(kResponseTimeout));
   } else if (id.retries_left > 0) {
     --id.retries_left;
     resend(id);

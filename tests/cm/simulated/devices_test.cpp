@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include <thread>
+
 #include "fixture/connection.h"
 #include "fixture/traced.h"
 
@@ -72,6 +74,25 @@ TEST_CASE("two processes can listen on one port at different addresses") {
     const Client astray(Address("198.51.100.1", server.address().port()));
     astray.request();
     CHECK(astray.channel.expect(RDMA_CM_EVENT_REJECTED).status == 8);
+  });
+}
+
+TEST_CASE("a server's death is heard of before a late retry finds its port empty") {
+  under({"", R"("time_scale": 0.1)"}, [] {
+    Child server(listen_idly);
+    const Address address = Address::of_device(server.hear());
+    const Child client([&](const Child::Tell& tell) {
+      const Client asking(address);
+      asking.request();
+      tell(0);
+      tell(asking.channel.expect(RDMA_CM_EVENT_REJECTED).status);
+    });
+    client.hear();
+    client.stop();
+    server.kill();
+    std::this_thread::sleep_for(std::chrono::milliseconds(600));
+    client.resume();
+    CHECK(client.hear() == 28);
   });
 }
 
