@@ -162,9 +162,11 @@ void Requester::run() {
   const auto is_live = [&] { return running_ && qp_.current_state() < IBV_QPS_SQE; };
   if (!running_) return;
   while (is_live()) {
+    // Asked first, so that a packet due before the deadline comes before it, however late we are.
+    const bool is_overdue = ack_deadline_ != kNever && fabric_.now() >= ack_deadline_;
     if (const auto response = link_.has_news() ? link_.receive() : std::nullopt) [[unlikely]] {
       on_response(*response);
-    } else if (ack_deadline_ != kNever && fabric_.now() >= ack_deadline_) [[unlikely]] {
+    } else if (is_overdue) [[unlikely]] {
       on_timeout();
     } else if (!transmit_next()) {
       break;
@@ -184,12 +186,13 @@ void Requester::run() {
 }
 
 void Requester::set_timer() {
+  const Time now = fabric_.now();
   if (ack_deadline_ == kNever && next_psn_ != acknowledged_psn_ &&
       connection_.timeout != Duration{}) {
-    ack_deadline_ = fabric_.now() + connection_.timeout;
+    ack_deadline_ = now + connection_.timeout;
   }
-  const Time due = std::min({ack_deadline_, link_.begin_waiting(fabric_.now()),
-                             paused_until_ != Time{} ? paused_until_ : kNever});
+  const Time due = std::min(
+      {ack_deadline_, link_.begin_waiting(now), paused_until_ != Time{} ? paused_until_ : kNever});
   if (due >= timer_) return;
   timer_ = due;
   process_.timers().at(due, [weak = weak_from_this(), due] {

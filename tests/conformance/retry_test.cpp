@@ -68,7 +68,7 @@ TEST_CASE("rnr_retry 7 never runs out, and RNR NAKs do not use up retry_cnt") {
 
 TEST_CASE("progress refills the RNR count" * slow()) {
   // Each message is refused once or twice, which is more than three times in all.
-  const Pair p({.path = {.rnr_retry = 3, .rnr_timer = 28}});
+  const Pair p({.path = {.rnr_retry = 3, .rnr_timer = 31}});
   for (uint64_t id = 1; id <= 5; ++id) {
     p.local.qp.post(p.send(id));
     CHECK(p.local.send_cq.stays_empty());
@@ -131,7 +131,7 @@ TEST_CASE("timeout 0 waits for ever") {
 
 TEST_CASE("work that was posted before the peer was ready arrives on a retry") {
   Pair p({.connected = false});
-  p.local.qp.connect(p.remote.qp.number(), {.timeout = 15});
+  p.local.qp.connect(p.remote.qp.number(), {.timeout = 17});
   p.remote.qp.connect(0, {}, IBV_QPS_INIT);
   p.remote.receive_slots(1);
   p.local.qp.post({p.send(1), p.write(2)});

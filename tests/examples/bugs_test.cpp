@@ -86,7 +86,7 @@ const std::vector<Example> kExamples{
      "send-buffer-changed"},
     {"u12-port-flap",
      R"("time_scale": 0.01, )" +
-         fault(R"("on": "wr", "nth": 2, "do": "port_down", "for": "300ms")"),
+         fault(R"("on": "wr", "nth": 2, "do": "port_down", "for": "800ms")"),
      kHung,
      {"RETRY_EXC_ERR", "QP 1 (RC, ERR)"},
      "(RC, ERR)"},

@@ -75,7 +75,7 @@ TEST_CASE("rstream") {
 // Its client exits with POLLHUP if the server's shutdown comes before it has read the last bytes.
 TEST_CASE("rstream with rpoll") {
   const std::string command = "rstream -T verify -I 2 -C 10 -S 65536 -p {port} -T async";
-  const Outcome outcome = run_job({command, command + " -s 127.0.0.1"});
+  const Outcome outcome = run_job({"stdbuf -oL " + command, command + " -s 127.0.0.1"});
   INFO(static_cast<const Result&>(outcome));
   CHECK((outcome.status == 0 || outcome.status == POLLHUP));
   CHECK(outcome.printed("[server] custom"));

@@ -186,7 +186,7 @@ TEST_CASE("a rule disconnects both ends") {
   for (const std::string& fault :
        {rule("req", R"("do": "disconnect")"), rule("rep", R"("do": "disconnect")"),
         rule("rtu", R"("do": "disconnect")"),
-        std::string(R"({"on": "time", "at": "1500ms", "do": "disconnect"})")}) {
+        std::string(R"({"on": "time", "at": "3s", "do": "disconnect"})")}) {
     under({fault, "", {"a rule ended the connection"}}, [] {
       Connection connection;
       connection.establish();

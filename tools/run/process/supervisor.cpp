@@ -94,15 +94,17 @@ const Child& Supervisor::start(const std::vector<std::string>& words, const Star
 }
 
 bool Supervisor::wait_until(const std::function<bool()>& condition, std::optional<Duration> limit) {
-  const Clock::time_point began = Clock::now();
+  Duration waited{};
   while (!condition()) {
     const Clock::time_point now = Clock::now();
     if (!timed_out_ && plan_.timeout && now - started_ >= *plan_.timeout) {
       timed_out_ = true;
       plan_.on_timeout();
     }
-    if (timed_out_ || (limit && now - began >= *limit)) return false;
-    serve(std::clamp<Duration>((now - began) / 4, 2ms, kTick));
+    if (timed_out_ || (limit && waited >= *limit)) return false;
+    serve(std::clamp<Duration>(waited / 4, 2ms, kTick));
+    // When the machine stalls, the children have not had that time either.
+    waited += std::min<Duration>(Clock::now() - now, 2 * kTick);
   }
   return true;
 }
@@ -119,6 +121,7 @@ void Supervisor::stop_all() {
     serve(5ms);
   }
   reap();
+  for (LabelledStream& stream : streams_) stream.finish();
 }
 
 std::vector<pid_t> Supervisor::processes() const { return descendants_of(getpid(), inherited_); }
