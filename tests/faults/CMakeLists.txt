@@ -18,7 +18,8 @@ add_test(NAME faults.slow COMMAND faults_test --test-suite=slow)
 set_tests_properties(faults.slow PROPERTIES LABELS slow TIMEOUT 900)
 
 # These run inside `shadowverbs run`, and arm their faults through the C header.
-add_executable(armed_test calls_test.cpp control_test.cpp delivery_test.cpp)
+add_executable(armed_test calls_test.cpp control_test.cpp counters_test.cpp delivery_test.cpp
+                          rule_state_test.cpp)
 target_link_libraries(armed_test PRIVATE test_main verbs_fixture rapidcheck shadowverbs::control)
 add_test(NAME faults.armed COMMAND shadowverbs run --timeout 600 -- $<TARGET_FILE:armed_test>)
 set_tests_properties(faults.armed PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")

@@ -1,13 +1,10 @@
+// The calls of <shadowverbs/control.h>.
 #include <doctest/doctest.h>
 
-#include <atomic>
 #include <thread>
-#include <utility>
 
 #include "armed.h"
 #include "fixture/pair.h"
-#include "fixture/peer_process.h"
-#include "fixture/threads.h"
 
 namespace sv::test {
 namespace {
@@ -16,11 +13,6 @@ using namespace fixture;
 
 bool says(std::string_view text) {
   return std::string_view(shadowverbs_error()).find(text) != std::string::npos;
-}
-
-// Arming a rule that is due at once waits for it.
-void wait_for_the_device_thread() {
-  const Armed rule(R"({"on": "time", "match": {"qp": 9999}, "do": "qp_error"})");
 }
 
 TEST_CASE("a rule holds from the line that arms it to the line that disarms it") {
@@ -37,105 +29,6 @@ TEST_CASE("a rule holds from the line that arms it to the line that disarms it")
   CHECK(pair.local.qp.try_post(pair.write(2)) == 0);
 }
 
-TEST_CASE("a time rule with no time has acted when it is armed, and never acts again") {
-  const Pair pair;
-  const Armed placeholder(R"({"on": "time", "at": "1000s", "do": "qp_error"})");
-  {
-    const Armed rule(R"({"on": "time", "do": "qp_error"})");
-    CHECK(pair.local.qp.state() == IBV_QPS_ERR);
-    pair.reconnect();
-    // So that the next rule takes another slot.
-    shadowverbs_disarm(placeholder.id());
-  }
-  wait_for_the_device_thread();
-  CHECK(pair.local.qp.state() == IBV_QPS_RTS);
-}
-
-TEST_CASE("what a disarmed rule did is not put down to the next") {
-  const Pair busy;
-  std::jthread poster([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) busy.local.qp.try_post(busy.write(1));
-  });
-  int64_t strays = 0;
-  for (int round = 0; round < 2000; ++round) {
-    {
-      const Armed firing(
-          R"({"on": "call", "match": {"verb": "ibv_post_send"}, "do": "errno", "errno": "EIO"})");
-    }
-    const Armed idle(R"({"on": "wr", "match": {"opcode": "RDMA_READ"}, "do": "qp_error"})");
-    std::this_thread::yield();
-    strays += idle.fired();
-  }
-  CHECK(strays == 0);
-}
-
-TEST_CASE("a port that a rule takes down while it is being disarmed comes up") {
-  const Pair pair;
-  std::atomic<uint64_t> calls = 0;
-  std::jthread caller([&](const std::stop_token& stop) {
-    for (ibv_device_attr device{}; !stop.stop_requested(); ++calls) {
-      ibv_query_device(pair.local.device.context(), &device);
-    }
-  });
-  for (int round = 0; round < 300; ++round) {
-    {
-      const Armed rule(
-          R"({"on": "call", "match": {"verb": "ibv_query_device"}, "do": "port_down"})");
-      while (rule.fired() == 0) std::this_thread::yield();
-    }
-    for (const uint64_t then = calls; calls == then;) std::this_thread::yield();
-    ibv_port_attr port{};
-    REQUIRE(ibv_query_port(pair.local.device.context(), 1, &port) == 0);
-    REQUIRE(port.state == IBV_PORT_ACTIVE);
-  }
-}
-
-TEST_CASE("a firing that a whole run shares goes to one thread") {
-  const Device device;
-  for (int round = 0; round < 200; ++round) {
-    const Armed rule(
-        R"({"on": "call", "match": {"verb": "ibv_query_device"}, "per": "run", "after": 200,
-                         "times": 1, "do": "errno", "errno": "EIO"})");
-    in_parallel(2, [&](int) {
-      ibv_device_attr limits{};
-      for (int call = 0; call < 200; ++call) ibv_query_device(device.context(), &limits);
-    });
-    REQUIRE(rule.fired() == 1);
-  }
-}
-
-TEST_CASE("a host_down rule keeps each process that has fired it cut off") {
-  const Pair pair({.path = kImpatient});
-  const Armed rule(R"({"on": "call", "match": {"verb": "ibv_query_device"}, "do": "host_down"})");
-  const auto fire = [](const Device& device) {
-    ibv_device_attr limits{};
-    return ibv_query_device(device.context(), &limits) == 0;
-  };
-  REQUIRE(fire(pair.local.device));
-  REQUIRE(PeerProcess([&](const Line&) { return fire(Device()); }).succeeds());
-  REQUIRE(rule.fired() >= 2);
-  pair.local.qp.post(pair.write(1));
-  CHECK(pair.local.send_cq.take(1) == failed(1, IBV_WC_RETRY_EXC_ERR));
-}
-
-TEST_CASE("the senders to a UD QP share its counts, however many rules have come and gone") {
-  const Pair first({.qp = {.type = IBV_QPT_UD}});
-  const Endpoint second({.qp = {.type = IBV_QPT_UD}});
-  second.qp.connect(0);
-  first.remote.qp.receive(0, first.remote.buffer.whole());
-  for (uint64_t round = 0; round < 8; ++round) {
-    const Armed rule(R"({"on": "recv", "nth": 2, "do": "rnr"})");
-    first.remote.qp.receive(round + 1, first.remote.buffer.whole());
-    first.local.qp.post(first.send(1));
-    second.qp.post(Wr::send(1, message(second.buffer, 1))
-                       .to(second.ah.get(), first.remote.qp.number(), kQkey));
-    REQUIRE(first.local.send_cq.take(1) == ok(1));
-    REQUIRE(second.send_cq.take(1) == ok(1));
-    REQUIRE(first.remote.recv_cq.take(1) == ok(round));
-    CHECK(rule.fired() == 1);
-  }
-}
-
 TEST_CASE("waiting ends when another thread makes the rule fire, or says why it did not") {
   const Pair pair;
   const Armed rule(R"({"on": "wr", "match": {"opcode": "RDMA_READ"}, "do": "qp_error"})");
@@ -147,52 +40,6 @@ TEST_CASE("waiting ends when another thread makes the rule fire, or says why it 
   std::thread reader([&] { pair.local.qp.post(pair.read(2)); });
   CHECK(shadowverbs_wait(rule.id(), -1) == 0);
   reader.join();
-}
-
-TEST_CASE("counters show the traffic") {
-  const Pair pair;
-  const int64_t before = shadowverbs_counter("shadow0", "port_rcv_data");
-  pair.local.qp.post(pair.write(1));
-  REQUIRE(pair.local.send_cq.take(1) == ok(1));
-  CHECK(shadowverbs_counter(nullptr, "port_rcv_data") == before + kMessageBytes);
-}
-
-TEST_CASE("a counter never goes back while QPs are reset and destroyed") {
-  std::atomic<bool> done = false;
-  const std::jthread churn([&] {
-    for (int round = 0; round < 1000; ++round) {
-      const Pair pair;
-      pair.local.qp.post(pair.write(1));
-      if (round % 2 == 0) pair.reconnect();
-    }
-    done = true;
-  });
-  int setbacks = 0;
-  for (int64_t last = 0; !done;) {
-    const int64_t now = shadowverbs_counter(nullptr, "port_rcv_data");
-    if (now < std::exchange(last, now)) ++setbacks;
-  }
-  CHECK(setbacks == 0);
-}
-
-TEST_CASE("small READs are counted alike, whether or not a rule could match them") {
-  const auto counts_of_reads = [] {
-    const Pair pair;
-    const auto names = {"port_xmit_packets", "port_rcv_packets", "port_xmit_data", "port_rcv_data",
-                        "rx_read_requests"};
-    std::vector<int64_t> counts;
-    for (const char* name : names) counts.push_back(-shadowverbs_counter(nullptr, name));
-    pair.local.qp.post(std::vector{pair.read(1), pair.read(2), pair.read(3)});
-    REQUIRE(pair.local.send_cq.take(3) == ok(1, 3));
-    for (auto count = counts.begin(); const char* name : names)
-      *count++ += shadowverbs_counter(nullptr, name);
-    return counts;
-  };
-  const std::vector<int64_t> expected{6, 6, 3 * int64_t{kMessageBytes}, 3 * int64_t{kMessageBytes},
-                                      3};
-  CHECK(counts_of_reads() == expected);
-  const Armed rule(R"({"on": "packet", "nth": 1000, "do": "drop"})");
-  CHECK(counts_of_reads() == expected);
 }
 
 TEST_CASE("bad arguments are refused with their cause") {
