@@ -106,6 +106,7 @@ void clear_attributes(Fabric& fabric, ProcessId self, QpContext& qp) {
   responder.nak_sent = responder.established = responder.in_message = responder.overwhelmed = false;
   responder.held = HeldReceive{};
   responder.results = {};
+  responder.invalidated.reset();
   qp.peer = {};
   qp.path = {};
   qp.requester.silence = Silence::none;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 
 #include "hardware/formats.h"
 #include "sim/config/config.h"
@@ -124,6 +125,7 @@ struct alignas(kCacheLine) ResponderState {
   bool in_message;
   bool overwhelmed;   // senders have waited for a receive in vain, and now drop at once
   uint32_t received;  // of the message under way
+  std::optional<uint32_t> invalidated;  // the key that it has ended
   std::atomic<HeldReceive> held;
   Traffic traffic;
   uint32_t next_result;

@@ -149,7 +149,9 @@ std::optional<Reason> invalidate_window(KeyEntry* entry, hw::Key key, uint32_t p
   if (entry->pd != pd) return reason("is of another protection domain");
   if (entry->key == 0) return reason("is already invalid");
   if (qpn && entry->qpn != *qpn) return reason("is bound to another QP");
-  entry->key = 0;
+  // We may have been stopped since the look, and the entry may be another key's by now.
+  uint32_t valid = key.value();
+  entry->key.compare_exchange_strong(valid, 0);
   return std::nullopt;
 }
 

@@ -220,9 +220,7 @@ std::shared_ptr<Process::Hook> Process::add_hook(Hook hook) {
   return kept;
 }
 
-void Process::quiesce() {
-  if (see_visitors_out(fabric_, id_)) arena_.quarantine();
-}
+void Process::quiesce() { see_visitors_out(fabric_, id_, arena_); }
 
 void Process::drive() {
   if (doorbells_.pending()) doorbells_.ring_all();

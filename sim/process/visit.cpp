@@ -92,17 +92,16 @@ bool disarm_if_still(Fabric& fabric, ProcessId host, ProcessId holder) {
          });
 }
 
-bool see_visitors_out(Fabric& fabric, ProcessId host) {
-  bool revoked = false;
+void see_visitors_out(Fabric& fabric, ProcessId host, Arena& arena) {
   for (VisitSlot& slot : fabric.process(host).visits) {
     const uint64_t state = slot.state;
     if (!visitor_in(state) || (state & VisitSlot::kQuarantined) != 0) continue;
     if (!see_out(fabric, host, slot, state & ~kMarks)) continue;
+    // Before the mark, at which the host's other threads pass this visit by and free what it knew.
+    arena.quarantine();
     uint64_t marked = state | VisitSlot::kRevoked;
     slot.state.compare_exchange_strong(marked, state | kMarks);
-    revoked = true;
   }
-  return revoked;
 }
 
 bool evict_dead_visitors(Fabric& fabric, ProcessId host) {

@@ -2,7 +2,8 @@
 //
 // The host waits for visits to end before it frees anything, and the reaper does for a dead host.
 // A visitor that is stopped cannot be waited for: its visit is revoked, which makes its copy fail
-// and keeps its CQE from being published, and the memory that it knew is quarantined.
+// and keeps its CQE from being published, and the memory that it knew is quarantined. What it
+// finds after that is not, so ask is_revoked() between finding an object and writing to it.
 #pragma once
 
 #include "sim/process/process.h"
@@ -54,9 +55,8 @@ class Visit {
 // stopped and its visits are now revoked. It does not wait.
 bool disarm_if_still(Fabric& fabric, ProcessId host, ProcessId holder);
 
-// The host's side. The first says whether a visit has newly been revoked; the second, whether there
-// were any dead.
-bool see_visitors_out(Fabric& fabric, ProcessId host);
+// The host's side. The second says whether there were any dead.
+void see_visitors_out(Fabric& fabric, ProcessId host, Arena& arena);
 bool evict_dead_visitors(Fabric& fabric, ProcessId host);
 bool has_stopped_visitor(const Fabric& fabric, ProcessId host);
 

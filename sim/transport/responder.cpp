@@ -99,6 +99,7 @@ Responder::Step Responder::find_shared_queue() {
     home_ = &srq_visit_.emplace(visit_.visitor(), block.owner);
     if (!*home_ && home_->host_is_alive()) return Response::not_now(Silence::peer_stuck);
     if (*home_) srq = look_up<ReceiveQueueContext>(fabric_, block, number, Numbered::srq);
+    if (*home_ && home_->is_revoked()) return Response::not_now(Silence::peer_stuck);
   }
   if (srq == nullptr || srq->xrcd != qp_.xrcd) {
     if (!fabric_.is_alive(visit_.host())) return Response::silent(Silence::peer_dead);
@@ -158,13 +159,15 @@ Response Responder::drop(Silence why) {
 
 // For an error that no receive's completion reports: an event does.
 Response Responder::refuse(ResponseKind nak, Reason reason) {
+  // The owner has moved on, and may have ended the key after the QP.
+  if (is_revoked()) return Response::not_now(Silence::peer_stuck);
   const std::string what = concat("an incoming ", info(request_.opcode).name, " was refused");
   if (!qp_.is_reliable()) {
     explain(fabric_, visit_.host(), qp_, NoteKind::loss, what, reason);
     return drop(Silence::refused);
   }
   if (nak == ResponseKind::access_error) count(Counter::resp_remote_access_errors);
-  if (!visit_.is_revoked() && enter_error(fabric_, visit_.host(), qp_)) {
+  if (enter_error(fabric_, visit_.host(), qp_)) {
     if (behaviour().responder_error_events) {
       raise_qp_event(fabric_, visit_.host(), qp_,
                      nak == ResponseKind::access_error      ? IBV_EVENT_QP_ACCESS_ERR

@@ -49,6 +49,7 @@ class Responder {
   Response execute_send();
   Step take_receive();
   Step obey(const ArmedRule& rule);
+  bool is_revoked() const { return visit_.is_revoked() || (*home_ && home_->is_revoked()); }
   bool await_receive(const ReceiveView& view);
   Step find_receive_buffers(uint64_t offset, uint64_t length, Pieces& targets);
   Response receive_too_short(uint64_t needed, uint64_t room);

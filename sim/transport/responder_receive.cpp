@@ -49,21 +49,22 @@ Response Responder::execute_send() {
   }
   if (!request_.last) return accept(ack());
 
-  const hw::Key key(request_.immediate);
-  const bool invalidates = request_.opcode == hw::Opcode::send_with_inv;
-  if (invalidates) {
-    if (auto reason = invalidate_window(key_entry(key), key, pd_, qp_.qpn)) {
-      return fail_receive(IBV_WC_MW_BIND_ERR, ResponseKind::access_error, std::move(*reason));
+  if (request_.opcode == hw::Opcode::send_with_inv) {
+    const hw::Key key(request_.immediate);
+    auto refusal = invalidate_window(key_entry(key), key, pd_, qp_.qpn);
+    // A message that could not be completed comes again, and has ended its window already.
+    if (refusal && state_.invalidated != key.value()) {
+      return fail_receive(IBV_WC_MW_BIND_ERR, ResponseKind::access_error, std::move(*refusal));
     }
+    if (holds_lock(visit_, state_)) state_.invalidated = key.value();
   }
   const auto length = static_cast<uint32_t>(end_offset);
-  if (rides ? complete_receive(IBV_WC_SUCCESS, length, data, targets[0])
-            : complete_receive(IBV_WC_SUCCESS, length)) {
-    return accept(ack());
+  if (!(rides ? complete_receive(IBV_WC_SUCCESS, length, data, targets[0])
+              : complete_receive(IBV_WC_SUCCESS, length))) {
+    return Response::not_now(Silence::peer_stuck);
   }
-  // The message will come again, and must find the window as it was.
-  if (invalidates && !home_->is_revoked()) key_entry(key)->key = key.value();
-  return Response::not_now(Silence::peer_stuck);
+  if (holds_lock(visit_, state_)) state_.invalidated.reset();
+  return accept(ack());
 }
 
 Responder::Step Responder::take_receive() {
@@ -186,14 +187,13 @@ Response Responder::receive_too_short(uint64_t needed, uint64_t room) {
 }
 
 Response Responder::fail_receive(ibv_wc_status status, ResponseKind nak, Reason reason) {
-  if (visit_.is_revoked()) return Response::not_now(Silence::peer_stuck);
+  if (is_revoked()) return Response::not_now(Silence::peer_stuck);
   if (!enter_error(fabric_, visit_.host(), qp_)) return Response::silent(Silence::peer_in_error);
   count(Counter::resp_cqe_error);
   explain(fabric_, visit_.host(), qp_, NoteKind::failure,
           concat("a receive failed with ", name_in(kStatusNames, status)), reason);
   // There will be no resend, and a flush must not stand in for the real status.
-  for (int tries = 0; tries < 100 && !complete_receive(status, 0) && !visit_.is_revoked();
-       ++tries) {
+  for (int tries = 0; tries < 100 && !complete_receive(status, 0) && !is_revoked(); ++tries) {
   }
   if (nak == ResponseKind::access_error && behaviour().responder_error_events) {
     raise_qp_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_ACCESS_ERR);
@@ -222,9 +222,10 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
                     .service_level = received_service_level(fabric_, request_, is_datagram),
                     .has_grh = is_datagram ? request_.path.global : behaviour().grh_flag_on_rc};
   CqWriter writer(fabric_, visit_.visitor().id(), home_->host(), *completions_);
+  if (is_revoked()) return false;
   const bool has_place = writer.try_claim();
   // While we were stopped, another sender may have filled the CQ with this very receive.
-  if (!has_place && visit_.is_revoked()) return false;
+  if (!has_place && is_revoked()) return false;
   const CqWriter::Room room = has_place ? CqWriter::Room::found : writer.claim();
   if (room == CqWriter::Room::overrun) {
     fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, {"its CQ has overrun"});

@@ -11,11 +11,11 @@ class SharedLock {
   SharedLock(const Visit& visit, std::atomic<uint64_t>& word, std::try_to_lock_t /*tag*/)
       : word_(word), mine_(uint64_t{visit.host().value()} << 32 | visit.visitor().id().value()) {
     uint64_t free = 0;
-    held_ = word.compare_exchange_strong(free, mine_);
+    held_ = !visit.is_revoked() && word.compare_exchange_strong(free, mine_);
   }
   SharedLock(const Visit& visit, std::atomic<uint64_t>& word)
       : SharedLock(visit, word, std::try_to_lock) {
-    held_ = held_ || contend(visit.fabric());
+    held_ = held_ || (!visit.is_revoked() && contend(visit.fabric()));
   }
   SharedLock(const SharedLock&) = delete;
   SharedLock& operator=(const SharedLock&) = delete;

@@ -90,7 +90,7 @@ Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
 
   const hw::Path& path = is_datagram ? wqe.datagram.path : sender_.path;
   CqWriter writer(fabric_, process_.id(), block.owner, peer->receive_completions);
-  if (!writer.try_claim()) return false;
+  if (visit.is_revoked() || !writer.try_claim()) return false;
   CqEntry& entry = writer.entry();
   new (&entry.cqe)
       hw::Cqe{.key = holder.held().slot,

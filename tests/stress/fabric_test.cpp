@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(Store, "a full file system" * doctest::skip(lacks_namespaces()
 }
 
 TEST_CASE_FIXTURE(Store, "a program outlives a killed `shadowverbs`, and the next run clears up") {
-  const Words script = shell(R"(echo started; "$@"; echo "ended with $?")");
+  const Words script = shell(R"(echo started; env -u STRESS_SOAK "$@"; echo "ended with $?")");
   Process orphaned(on_device(script + Words{"sh"} + stress_case("one stream*")), launch);
   REQUIRE(orphaned.wait_for_output("started"));
   orphaned.signal(SIGKILL);
