@@ -32,7 +32,9 @@ void CqeGate::pass(const hw::Cqe& cqe, const CqMember& member) {
   const Firing rule = decide(cqe, member);
   const Action action = rule ? rule->action : Action::fail;
   if (action == Action::stale) forward(forged(cqe, true));
-  if (action == Action::delay) {
+  if (!rule && !always_needed_ && held_.empty()) {
+    outlet_.push_back(cqe);
+  } else if (action == Action::delay) {
     forward(cqe, make_hold(std::nullopt, rule->duration.value_or(Duration{}), member));
   } else if (action == Action::hold) {
     Hold hold = make_hold(rule->until, rule->duration.value_or(kRuleBound), member);
@@ -48,7 +50,8 @@ void CqeGate::pass(const hw::Cqe& cqe, const CqMember& member) {
              member.is_send ? Queue::send : Queue::recv});
   }
   if (!cqe.is_send() && !held_.contains(cqe.member)) {
-    ++*member.receives_seen;
+    // Only this CQ writes it, and a locked add would keep the reads of the ring from overlapping.
+    member.receives_seen->store(*member.receives_seen + 1, std::memory_order_release);
     release(Moment::receive);
   }
 }
