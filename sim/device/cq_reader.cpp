@@ -104,14 +104,14 @@ void CqReader::admit(const hw::Cqe& cqe) {
   backlog_.push_back(cqe);
 }
 
-void CqReader::drain_ring() {
+void CqReader::drain_ring(uint32_t most) {
   hw::Cqe cqe{};
-  for (uint32_t left = ring_.size(); left > 0 && read_ring(cqe); --left) admit(cqe);
+  for (uint32_t left = std::min(most, ring_.size()); left > 0 && read_ring(cqe); --left) admit(cqe);
   watch_front();
 }
 
-void CqReader::catch_up() {
-  drain_ring();
+void CqReader::catch_up(uint32_t most) {
+  drain_ring(most);
   if (context_.attention != 0) fetch_terminals();
 }
 

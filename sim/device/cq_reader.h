@@ -32,9 +32,10 @@ class CqReader {
     return std::ranges::any_of(backlog_, [](const hw::Cqe& cqe) { return cqe.completions != 0; });
   }
 
-  void begin_poll() {
+  void begin_poll(uint32_t budget) {
     if (context_.attention.load(std::memory_order_relaxed) != 0 || gate_.is_needed()) [[unlikely]] {
-      catch_up();
+      // Chasing a writer would keep the program from its completions for as long as that sends.
+      catch_up(std::max(budget, ring_.tail() - head_));
       gate_.release(CqeGate::Moment::poll);
       use_ring_ = false;
     } else {
@@ -54,7 +55,7 @@ class CqReader {
   bool arm(Arming arming);
 
   // Takes in all that the device has written, which lands the payloads that ride in CQEs.
-  void catch_up();
+  void catch_up(uint32_t most = UINT32_MAX);
 
   // Queues a terminal CQE behind all that is written so far.
   void terminate(uint32_t member);
@@ -73,7 +74,7 @@ class CqReader {
   Shared<RingHeader> make_ring(uint32_t capacity);
   bool read_ring(hw::Cqe& cqe);
   bool wait_for_writer();
-  void drain_ring();
+  void drain_ring(uint32_t most = UINT32_MAX);
   void admit(const hw::Cqe& cqe);
   void fetch_terminals();
   void watch_front();

@@ -147,6 +147,7 @@ class SlotRing {
   // No position at or after `head` can be claimed any more.
   void seal(uint32_t head) const { header_->known_limit = header_->limit = head; }
 
+  uint32_t tail() const { return header_->tail.load(std::memory_order_relaxed); }
   uint32_t limit() const { return header_->limit; }
   uint32_t size() const { return size_; }
 

@@ -86,7 +86,7 @@ int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
   if (reader_.context().overrun.load(std::memory_order_relaxed)) [[unlikely]]
     return -EOVERFLOW;
   uint32_t made = saved_.empty() ? 0 : take_saved(budget, completions, time);
-  reader_.begin_poll();
+  reader_.begin_poll(budget);
   shadow_.poll(reader_, budget - made, [&](const shadow::Completion& completion) {
     fill(completion, error_fields_, completions[made++]);
     if (time != nullptr) *time = time_of(completion);
@@ -232,7 +232,7 @@ void Cq::terminate(const sim::CqBinding& binding) {
 void Cq::save_completions(const sim::CqBinding& binding) {
   const CarefulLanding careful(*this);
   reader_.release_held(binding.member);
-  reader_.begin_poll();
+  reader_.begin_poll(UINT32_MAX);
   shadow_.poll(reader_, UINT32_MAX, [&](const shadow::Completion& completion) {
     saved_.push_back({.time = time_of(completion)});
     fill(completion, error_fields_, saved_.back().wc);
