@@ -48,8 +48,9 @@ void claim_outputs(const std::vector<std::string>& outputs,
   }
 }
 
-void check_junit_name(const std::string& path) {
+void claim_junit(const std::string& path, const std::vector<std::string>& inputs) {
   if (path.ends_with(".json")) throw Error("--junit writes XML, and would overwrite " + path);
+  claim_outputs({path}, inputs);
 }
 
 }  // namespace sv::tools

@@ -10,7 +10,7 @@ namespace sv::tools {
 // Otherwise it empties them, so that an earlier result cannot pass for that of a failed start.
 void claim_outputs(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
 
-// Throws Error on a .json file, which is a trace that a forgotten name has let in.
-void check_junit_name(const std::string& path);
+// The same for --junit. It also refuses a .json file: a trace that a forgotten name has let in.
+void claim_junit(const std::string& path, const std::vector<std::string>& inputs);
 
 }  // namespace sv::tools

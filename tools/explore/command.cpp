@@ -47,10 +47,7 @@ int start(Arguments& arguments) {
   options.run.report.check = !arguments.no_check;
   validate(options.run.pair);
   validate(options.run.report);
-  if (options.junit) {
-    check_junit_name(*options.junit);
-    claim_outputs({*options.junit}, input_files(options.run));
-  }
+  if (options.junit) claim_junit(*options.junit, input_files(options.run));
   require_folder(options.output);
   return explore(options);
 }

@@ -59,15 +59,12 @@ std::string matching(const SiteAccount& site) {
   const char* const key = is_work ? "opcode" : site.on == "call" ? "verb" : "message";
   // A name of digits alone would be read as a process's order.
   const bool is_name = site.program.find_first_not_of("0123456789") != std::string::npos;
-  const std::string match =
-      member(key, site.what) +
-      member(
-          "process",
-          is_name ? if_it_fits(site.program, decltype(sim::Party::process_name)::kCapacity) : "") +
-      member("qp_type", is_work ? site.qp_type : "") +
-      member("site", site.on == "wr" || site.on == "call"
-                         ? if_it_fits(site.site, decltype(sim::Match::site)::kCapacity)
-                         : "");
+  const bool has_caller = site.on == "wr" || site.on == "call";
+  const auto program = if_it_fits(site.program, decltype(sim::Party::process_name)::kCapacity);
+  const auto caller = if_it_fits(site.site, decltype(sim::Match::site)::kCapacity);
+  const std::string match = member(key, site.what) + member("process", is_name ? program : "") +
+                            member("qp_type", is_work ? site.qp_type : "") +
+                            member("site", has_caller ? caller : "");
   return concat(R"("on": ")", site.on, R"(", "match": {)", match.substr(2), "}");
 }
 

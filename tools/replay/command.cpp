@@ -67,10 +67,7 @@ int replay_all(const Request& request) {
   if (!request.files.empty() && play_if_launched(request.files.front(), request.play)) return 0;
 
   if (request.play.gid_index > UINT8_MAX) throw Error("--gid-index can be 255 at most");
-  if (request.junit) {
-    check_junit_name(*request.junit);
-    claim_outputs({*request.junit}, request.files);
-  }
+  if (request.junit) claim_junit(*request.junit, request.files);
   const std::vector<Document> documents = gather(request);
 
   Signals signals;
