@@ -29,7 +29,7 @@ class ArmingWatch {
   // They were there before the arming, which therefore does not concern them.
   bool has_missed_completions() const { return missed_.load(std::memory_order_relaxed); }
   ArmingHistory history(uint32_t delivered) const {
-    return {cq_.ordinal, armings_ != delivered, missed_ && cq_.arming != sim::Arming::none};
+    return {cq_.ordinal, armings_ != delivered, missed_ && sim::is_armed(cq_.arming)};
   }
 
  private:

@@ -57,7 +57,7 @@ CqWriter::Room CqWriter::find_no_room() {
 
 void notify(Fabric& fabric, ProcessId owner, CqContext& cq, bool solicited) {
   const Arming arming = cq.arming;
-  if (arming == Arming::none || (arming == Arming::solicited && !solicited)) return;
+  if (!is_armed(arming) || (arming == Arming::solicited && !solicited)) return;
   if (const uint32_t batch = cq.moderation_count; batch > 1) {
     const uint32_t withheld = ++cq.withheld;
     if (withheld == 1) fabric.wake(owner);  // to time the moderation period
@@ -68,12 +68,24 @@ void notify(Fabric& fabric, ProcessId owner, CqContext& cq, bool solicited) {
 
 void fire(Fabric& fabric, ProcessId owner, CqContext& cq) {
   cq.withheld = 0;
-  if (cq.arming.exchange(Arming::none) == Arming::none) return;
+  const auto disarm = [&](Arming from) {
+    return cq.arming.compare_exchange_strong(from, Arming::firing);
+  };
+  // In this order, since the owner may widen its request meanwhile.
+  if (!disarm(Arming::solicited) && !disarm(Arming::any)) return;
   log_event(
       fabric,
       {.kind = EventKind::cq_event, .subject = {fabric.process(owner).order}, .count = cq.ordinal});
   ++cq.raised;
   raise_event(fabric, owner, cq.completion_events, 0);
+  Arming firing = Arming::firing;
+  cq.arming.compare_exchange_strong(firing, Arming::none);
+}
+
+void notify_again(Fabric& fabric, ProcessId owner, CqContext& cq) {
+  Arming cut_off = Arming::firing;
+  cq.arming.compare_exchange_strong(cut_off, Arming::any);
+  notify(fabric, owner, cq, true);
 }
 
 void request_terminal(Fabric& fabric, CqBinding& binding) {

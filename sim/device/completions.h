@@ -86,6 +86,8 @@ class CqWriter {
 
 // For a completion just added. Moderation may put the event off.
 void notify(Fabric& fabric, ProcessId owner, CqContext& cq, bool solicited);
+// For a completion whose writer was cut off. It may raise an event that was raised already.
+void notify_again(Fabric& fabric, ProcessId owner, CqContext& cq);
 // Raises the event now, if the CQ is armed.
 void fire(Fabric& fabric, ProcessId owner, CqContext& cq);
 
@@ -104,7 +106,7 @@ inline bool CqWriter::publish(bool solicited) {
   if (cq_.wants_timestamps) written.timestamp = fabric_.now().count();
   os::happens_before(&cq_);
   if (!ring_.publish(position_, writer_)) return false;
-  if (cq_.arming != Arming::none) notify(fabric_, owner_, cq_, solicited);
+  if (is_armed(cq_.arming)) notify(fabric_, owner_, cq_, solicited);
   // The reader has left that slot alone since the last lap; the next one it may be watching.
   ring_.prefetch(position_ + 2);
   return true;

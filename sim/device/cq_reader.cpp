@@ -60,6 +60,11 @@ void CqReader::end_poll(uint32_t freed_room) {
   watch_front();
 }
 
+inline void CqReader::sign_receipt(const hw::Cqe& cqe) const {
+  QpContext* const qp = cqe.member < members_.size() ? members_[cqe.member].qp : nullptr;
+  if (qp != nullptr) qp->receipt.store(cqe.key + 1, std::memory_order_release);
+}
+
 bool CqReader::read_ring(hw::Cqe& cqe) {
   for (uint32_t skipped = 0; skipped <= ring_.size(); ++skipped) {
     CqRing::Front front = ring_.front(head_);
@@ -69,6 +74,7 @@ bool CqReader::read_ring(hw::Cqe& cqe) {
       os::happens_after(&context_);
       const CqEntry& entry = ring_[head_++];
       cqe = entry.cqe;
+      if (cqe.kind == hw::CqeKind::receive) sign_receipt(cqe);
       const uint64_t address = entry.address();
       const uint32_t length = entry.length();
       if (length != 0 && (!may_land || may_land(address, length))) {
@@ -154,10 +160,11 @@ bool CqReader::arm(Arming arming) {
   log_event(
       process_.fabric(),
       {.kind = EventKind::arm, .subject = {process_.record().order}, .count = context_.ordinal});
-  // Asking for solicited events does not narrow a request for any.
-  Arming unarmed = Arming::none;
-  if (arming == Arming::any) return context_.arming.exchange(arming) == unarmed;
-  return context_.arming.compare_exchange_strong(unarmed, arming);
+  if (arming == Arming::any) return !is_armed(context_.arming.exchange(arming));
+  // Asking for solicited events does not narrow a request for any. The order is that of a firing.
+  return std::ranges::any_of(std::array{Arming::firing, Arming::none}, [&](Arming unarmed) {
+    return context_.arming.compare_exchange_strong(unarmed, arming);
+  });
 }
 
 void CqReader::release_held(uint32_t member) {
@@ -185,6 +192,7 @@ void CqReader::resize(uint32_t capacity) {
            " asked for");
   }
   Shared<RingHeader> memory = make_ring(capacity);
+  context_.resizing = true;
   context_.ring = memory.ref();
   // Writers that found the old ring finish there. Our own requesters write without a visit, and
   // each is past its write once its lock has been free.
@@ -193,6 +201,7 @@ void CqReader::resize(uint32_t capacity) {
     if (member.pass_lock) member.pass_lock();
   }
   drain_ring();
+  context_.resizing = false;
   const uint32_t carried_over = unpolled();
   ring_.seal(head_);
   ring_ = CqRing(process_.fabric(), memory.ref());

@@ -73,6 +73,7 @@ class CqReader {
  private:
   Shared<RingHeader> make_ring(uint32_t capacity);
   bool read_ring(hw::Cqe& cqe);
+  void sign_receipt(const hw::Cqe& cqe) const;
   bool wait_for_writer();
   void drain_ring(uint32_t most = UINT32_MAX);
   void admit(const hw::Cqe& cqe);

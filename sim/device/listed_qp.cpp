@@ -1,5 +1,6 @@
 #include "sim/device/listed_qp.h"
 
+#include "sim/device/aftercare.h"
 #include "sim/process/tenancy.h"
 
 namespace sv::sim {
@@ -17,6 +18,7 @@ ListedQp::ListedQp(std::shared_ptr<Process> process, uint32_t device, ibv_qp_typ
 
 ListedQp::~ListedQp() {
   unlist();
+  if (context_->type == IBV_QPT_XRC_RECV) flush_xrc_receive(*process_, process_->id(), *context_);
   process_->numbers().give_back(number_);
 }
 

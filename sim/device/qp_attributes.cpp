@@ -88,7 +88,11 @@ void QpChange::set_attributes() const {
 
 void QpChange::set_state() const {
   if (to_ == IBV_QPS_ERR) {
-    if (enter_error(fabric_, owner_, qp_)) announce_error(fabric_, owner_, qp_);
+    // A sender may have failed the QP, and been stopped before it said so.
+    if (enter_error(fabric_, owner_, qp_) ||
+        (qp_.current_state() == IBV_QPS_ERR && qp_.announcement == Announcement::owed)) {
+      announce_error(fabric_, owner_, qp_);
+    }
     return;
   }
   uint8_t expected = from_;
@@ -107,6 +111,7 @@ void clear_attributes(Fabric& fabric, ProcessId self, QpContext& qp) {
   responder.held = HeldReceive{};
   responder.results = {};
   responder.invalidated.reset();
+  qp.announcement = Announcement::owed;
   qp.peer = {};
   qp.path = {};
   qp.requester.silence = Silence::none;

@@ -9,25 +9,7 @@
 #include "sim/process/visit.h"
 
 namespace sv::sim {
-
-bool enter_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
-  uint8_t state = qp.state;
-  // A state changes a few times at most, unless someone is scribbling.
-  for (int tries = 0; tries < 64 && state != IBV_QPS_ERR && state != IBV_QPS_RESET; ++tries) {
-    if (!qp.state.compare_exchange_strong(state, IBV_QPS_ERR)) continue;
-    log_event(fabric, owner, qp, {.kind = EventKind::state, .code = IBV_QPS_ERR});
-    return true;
-  }
-  return false;
-}
-
-void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
-  request_flush(fabric, owner, qp);
-  if (qp.receives && fabric.at(qp.receives).shared &&
-      fabric.behaviour(qp.port.device).last_wqe_event) {
-    raise_qp_event(fabric, owner, qp, IBV_EVENT_QP_LAST_WQE_REACHED);
-  }
-}
+namespace {
 
 void request_flush(Fabric& fabric, ProcessId owner, QpContext& qp) {
   for (CqBinding* binding : {&qp.send_completions, &qp.receive_completions}) {
@@ -43,6 +25,32 @@ void request_flush(Fabric& fabric, ProcessId owner, QpContext& qp) {
       (!receives.shared && receives.posted != receives.taken)) {
     notify(fabric, owner, fabric.at(qp.receive_completions.cq), true);
   }
+}
+
+}  // namespace
+
+bool enter_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
+  uint8_t state = qp.state;
+  // A state changes a few times at most, unless someone is scribbling.
+  for (int tries = 0; tries < 64 && state != IBV_QPS_ERR && state != IBV_QPS_RESET; ++tries) {
+    if (!qp.state.compare_exchange_strong(state, IBV_QPS_ERR)) continue;
+    log_event(fabric, owner, qp, {.kind = EventKind::state, .code = IBV_QPS_ERR});
+    return true;
+  }
+  return false;
+}
+
+void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
+  request_flush(fabric, owner, qp);
+  if (qp.type == IBV_QPT_XRC_RECV) fabric.process(owner).needs_care = true;
+  Announcement progress = Announcement::owed;
+  if (!qp.announcement.compare_exchange_strong(progress, Announcement::begun)) return;
+  if (qp.receives && fabric.at(qp.receives).shared &&
+      fabric.behaviour(qp.port.device).last_wqe_event) {
+    raise_qp_event(fabric, owner, qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+  }
+  progress = Announcement::begun;
+  qp.announcement.compare_exchange_strong(progress, Announcement::done);
 }
 
 bool fail_with_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type event,

@@ -13,10 +13,9 @@ class Process;
 
 // False if it was in ERR or RESET already.
 bool enter_error(Fabric& fabric, ProcessId owner, QpContext& qp);
+// Asks for both terminal CQEs, fires the armed CQs that will have flushes, and raises LAST_WQE.
+// Harmless twice.
 void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp);
-
-// Asks for both terminal CQEs, and fires the armed CQs that will have flushes. Harmless twice.
-void request_flush(Fabric& fabric, ProcessId owner, QpContext& qp);
 
 // All three steps, for a cause that no WR is to blame for.
 bool fail_with_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type event,

@@ -1,10 +1,21 @@
 #include "sim/device/receive_queue.h"
 
 #include <bit>
-
-#include "sim/device/completions.h"
+#include <cstring>
 
 namespace sv::sim {
+namespace {
+
+void move_claim(ReceiveWqe& from, ReceiveWqe& to) {
+  ReceiveClaim claim = from.claim;
+  // A claim changes a few times at most, unless someone is scribbling.
+  for (int tries = 0; tries < 64; ++tries) {
+    to.claim = claim;
+    if (from.claim.compare_exchange_strong(claim, ReceiveClaim::moved())) return;
+  }
+}
+
+}  // namespace
 
 ReceiveQueue::ReceiveQueue(Process& process, uint32_t capacity, uint32_t max_sge, uint32_t pd,
                            bool shared)
@@ -38,11 +49,15 @@ void ReceiveQueue::resize(uint32_t capacity) {
     for (uint32_t index = 0; index < slots_; ++index) {
       ReceiveWqe& from = view_->wqe(index);
       ReceiveWqe& to = larger.wqe(index);
-      to.posted_as = from.posted_as.load();
       to.sge_count = from.sge_count;
       std::memcpy(to.sges(), from.sges(), stride_ - sizeof(ReceiveWqe));
       const uint32_t offset = posted_ - slots_ + index;
       larger.order(offset) = view_->order(offset).load();
+    }
+    // A responder that finds a claim moved goes on in the new storage, so it never waits for us.
+    storage_->successor = storage.ref();
+    for (uint32_t index = 0; index < slots_; ++index) {
+      move_claim(view_->wqe(index), larger.wqe(index));
     }
     context_->storage = storage.ref();
     process_.quiesce();
@@ -63,33 +78,6 @@ bool ReceiveQueue::has_waiting_with(hw::Key key) const {
     }
   }
   return false;
-}
-
-HeldReceive settle_held_receive(Fabric& fabric, std::atomic<HeldReceive>& word,
-                                ReceiveQueueContext& queue, const CqBinding& binding) {
-  using Stage = HeldReceive::Stage;
-  HeldReceive held = word;
-  if (uint32_t offset = held.slot; held.is_held() && !queue.shared && queue.taken == offset) {
-    queue.taken.compare_exchange_strong(offset, offset + 1);
-  }
-  if (held.stage != Stage::completing) return held;
-  const CqRing ring(fabric, fabric.at(binding.cq).ring);
-  const uint32_t position = held.position_near(ring.limit());
-  if (ring.phase(position) == CqRing::Phase::claimed) ring.abandon(position);
-  const auto phase = ring.phase(position);
-  // Once the ring has gone round, the poller has been past it, and its count tells.
-  const bool completed = phase
-                             ? phase == CqRing::Phase::ready
-                             : queue.shared || static_cast<int32_t>(queue.retired - held.slot) > 0;
-  const HeldReceive settled = held.at(completed ? Stage::none : Stage::filling);
-  return word.compare_exchange_strong(held, settled) ? settled : held;
-}
-
-bool was_taken_in_vain(Process& process, HeldReceive held, ReceiveQueueContext& queue) {
-  const uint32_t taken = queue.taken;
-  if (held.stage != HeldReceive::Stage::taking || held.position_near(taken) == taken) return false;
-  process.quiesce();  // if another responder got it, that one has said so by now
-  return ReceiveView(process.fabric(), queue).wqe(held.slot).posted_as == 0;
 }
 
 }  // namespace sv::sim

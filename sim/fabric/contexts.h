@@ -21,7 +21,9 @@ struct EventTarget {
   uint32_t handle = 0;
 };
 
-enum class Arming : uint8_t { none, solicited, any };
+// `firing` is as `none`, but shows that an event may be owed should the one who raises it die.
+enum class Arming : uint8_t { none, firing, solicited, any };
+constexpr bool is_armed(Arming arming) { return arming >= Arming::solicited; }
 
 struct CqContext {
   static constexpr uint32_t kAttentionBits = 64 * 64;
@@ -33,6 +35,7 @@ struct CqContext {
   bool ignores_overrun;
   bool wants_timestamps;
   std::atomic<bool> overrun;
+  std::atomic<bool> resizing;
   std::atomic<Arming> arming;
   EventTarget completion_events;
   EventTarget async_events;
@@ -57,9 +60,26 @@ struct CqBinding {
   std::atomic<bool> lost_cqe;
 };
 
+// Which QP has a receive of a shared queue.
+struct alignas(8) ReceiveClaim {
+  static constexpr uint32_t kWon = 1U << 31;
+
+  uint32_t slot;
+  uint32_t state;  // kWon and the QP's number, or how often it has been reopened
+
+  static ReceiveClaim won(uint32_t slot, hw::Qpn taker) { return {slot, kWon | taker.value()}; }
+  // To the storage's successor.
+  static ReceiveClaim moved() { return {hw::kNoSlot, kWon}; }
+
+  bool is_open(uint32_t wanted) const { return slot == wanted && state < kWon; }
+  // Still open, but not to a responder that has already looked.
+  ReceiveClaim reopened() const { return {slot, (state + 1) % kWon}; }
+  bool operator==(const ReceiveClaim&) const = default;
+};
+
 struct ReceiveWqe {
-  // One more than its offset; the last field to be written. In a shared queue, 0 until it is held.
-  std::atomic<uint32_t> posted_as;
+  std::atomic<ReceiveClaim> claim;  // in a shared queue
+  std::atomic<uint32_t> posted_as;  // in a QP's own: one more than its offset, and written last
   uint32_t sge_count;
 
   ibv_sge* sges() { return reinterpret_cast<ibv_sge*>(this + 1); }
@@ -70,6 +90,7 @@ struct ReceiveWqe {
 struct alignas(kCacheLine) ReceiveStorage {
   uint32_t slots;  // a power of two
   uint32_t stride;
+  Ref<ReceiveStorage> successor;  // once the queue is resized
 };
 
 struct ReceiveQueueContext {
@@ -99,7 +120,7 @@ struct alignas(8) HeldReceive {
       : stage(reached), position(where), slot(which) {}
 
   Stage stage : 2;
-  uint32_t position : 30;  // of the receive while taking, and of its CQE while completing
+  uint32_t position : 30;  // of its CQE while completing
   uint32_t slot;           // its offset, or its slot in a shared queue
 
   bool is_held() const { return stage >= Stage::filling; }
@@ -127,6 +148,7 @@ struct alignas(kCacheLine) ResponderState {
   uint32_t received;  // of the message under way
   std::optional<uint32_t> invalidated;  // the key that it has ended
   std::atomic<HeldReceive> held;
+  hw::Qpn xrc_srq;  // where an XRC target has that receive from
   Traffic traffic;
   uint32_t next_result;
   std::array<AtomicResult, Limits{}.max_rd_atomic> results;
@@ -179,6 +201,9 @@ struct alignas(kCacheLine) RequesterStatus {
   Traffic traffic;
 };
 
+// Of a QP's move to ERR.
+enum class Announcement : uint8_t { owed, begun, done };
+
 struct QpContext {
   Numbered kind;
   std::atomic<uint8_t> state;  // an ibv_qp_state
@@ -195,6 +220,7 @@ struct QpContext {
   CqBinding receive_completions;
   EventTarget async_events;
   std::atomic<uint32_t> raised;
+  std::atomic<Announcement> announcement;
 
   // Attributes. Those that may change while packets arrive are atomic.
   hw::Path path;
@@ -214,6 +240,8 @@ struct QpContext {
 
   ResponderState responder;
   RequesterStatus requester;
+  // One more than the slot of the last receive whose CQE the owner has read from its ring.
+  alignas(kCacheLine) std::atomic<uint32_t> receipt;
 
   ibv_qp_state current_state() const { return static_cast<ibv_qp_state>(state.load() & 7); }
   bool is_reliable() const { return type != IBV_QPT_UD && type != IBV_QPT_UC; }

@@ -73,6 +73,7 @@ struct ProcessRecord {
   std::atomic<Time> next_deadline;
   std::atomic<uint32_t> blocked_in;  // 1 + the Verb that a thread last went to sleep in, or 0
   std::atomic<uint32_t> folding;     // TrafficFolds under way
+  std::atomic<bool> needs_care;      // see look_after_qps
   std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
 
   std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxDevices> usage;

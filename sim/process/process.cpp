@@ -4,8 +4,8 @@
 
 #include <csignal>
 
+#include "sim/device/aftercare.h"
 #include "sim/device/qp_errors.h"
-#include "sim/fabric/directory.h"
 #include "sim/fabric/reaper.h"
 #include "sim/faults/actions.h"
 #include "sim/os/error.h"
@@ -198,14 +198,8 @@ void Process::attend() {
 }
 
 void Process::tidy() {
-  if (evict_dead_visitors(fabric_, id_)) {
-    // One may have died between failing a QP and saying so.
-    const Visit visit(*this, id_);
-    const auto announce = [&](ProcessId, QpContext& qp) {
-      if (qp.current_state() == IBV_QPS_ERR) request_flush(fabric_, id_, qp);
-    };
-    if (visit) for_each_qp(fabric_, announce, id_);
-  }
+  const bool had_dead_visitors = evict_dead_visitors(fabric_, id_);
+  if (record().needs_care.exchange(false) || had_dead_visitors) look_after_qps(*this);
   arena_.lift_quarantine([&] { return has_stopped_visitor(fabric_, id_); });
   peers_.forget_dead();
   reap_dead(fabric_);

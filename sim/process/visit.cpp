@@ -25,14 +25,16 @@ ProcessId visitor_in(uint64_t state) { return ProcessId(state & VisitSlot::kVisi
 Running is_running(const Fabric& fabric, ProcessId host, ProcessId visitor, int32_t thread) {
   const ProcessRecord& record = fabric.process(visitor);
   if (record.pid_namespace != fabric.process(host).pid_namespace) return Running::unknown;
-  const auto state_of = [&](int32_t task) {
-    const auto stat = os::read_file(concat("/proc/", record.pid, "/task/", task, "/stat"));
+  const auto state_of = [&](int32_t process, int32_t task) {
+    const auto stat = os::read_file(concat("/proc/", process, "/task/", task, "/stat"));
     const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
     return name_end == std::string::npos ? '\0' : (*stat)[name_end + 2];
   };
-  // `thread` is the last to have copied from this slot, if any has.
-  char state = state_of(thread);
-  if (state == '\0') state = state_of(record.thread);
+  // `thread` is the last to have copied from this slot, if any has. The record of a dead process
+  // may be its successor's by now.
+  const bool is_alive = fabric.is_alive(visitor);
+  char state = state_of(is_alive ? record.pid : thread, thread);
+  if (state == '\0' && is_alive) state = state_of(record.pid, record.thread);
   if (state == '\0') return fabric.is_alive(visitor) ? Running::unknown : Running::no;
   return std::string_view("TtZX").find(state) == std::string_view::npos ? Running::yes
                                                                         : Running::no;

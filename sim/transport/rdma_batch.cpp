@@ -1,9 +1,9 @@
 #include "sim/transport/rdma_batch.h"
 
+#include "sim/device/held_receive.h"
 #include "sim/fabric/directory.h"
-#include "sim/transport/held_receive.h"
+#include "sim/process/shared_lock.h"
 #include "sim/transport/in_step.h"
-#include "sim/transport/shared_lock.h"
 
 namespace sv::sim {
 namespace {

@@ -106,6 +106,7 @@ Responder::Step Responder::find_shared_queue() {
     return refuse(ResponseKind::invalid_request, {concat("SRQ number ", Hex{number.value()},
                                                          " is not in the target's XRC domain")});
   }
+  if (holder_.held().stage == HeldReceive::Stage::none) state_.xrc_srq = number;
   receives_ = srq;
   completions_ = &srq->completions;
   pd_ = srq->pd;

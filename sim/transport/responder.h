@@ -2,10 +2,9 @@
 // requester's thread, so one-sided work completes while the target spins, sleeps or is stopped.
 #pragma once
 
-#include "sim/device/receive_queue.h"
+#include "sim/device/held_receive.h"
 #include "sim/faults/fault_point.h"
 #include "sim/process/visit.h"
-#include "sim/transport/held_receive.h"
 #include "sim/transport/packets.h"
 
 namespace sv::sim {
@@ -48,6 +47,7 @@ class Responder {
   // responder_receive.cpp
   Response execute_send();
   Step take_receive();
+  ReceiveHome receive_home() const { return {home_->host(), receives_, completions_}; }
   Step obey(const ArmedRule& rule);
   bool is_revoked() const { return visit_.is_revoked() || (*home_ && home_->is_revoked()); }
   bool await_receive(const ReceiveView& view);

@@ -69,7 +69,7 @@ Response Responder::execute_send() {
 
 Responder::Step Responder::take_receive() {
   if (receives_ == nullptr) return not_ready();
-  if (holder_.settle(*receives_, *completions_)) {
+  if (holder_.settle(receive_home())) {
     if (holder_.held().stage == HeldReceive::Stage::filling) return std::nullopt;
     // A sender that has lost the lock is yet to find that out.
     return Response::not_now(Silence::peer_stuck);

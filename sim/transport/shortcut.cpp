@@ -2,13 +2,12 @@
 
 #include <cstring>
 
-#include "sim/device/receive_queue.h"
+#include "sim/device/held_receive.h"
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/directory.h"
 #include "sim/memory/unmapped.h"
-#include "sim/transport/held_receive.h"
+#include "sim/process/shared_lock.h"
 #include "sim/transport/in_step.h"
-#include "sim/transport/shared_lock.h"
 
 namespace sv::sim {
 
@@ -44,8 +43,8 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, Recei
                                       uint32_t offset, uint32_t length) {
   ReceiveQueueContext& queue = fabric_.at(peer.receives);
   const ReceiveView view(fabric_, queue);
-  if (holder.held().is_held() || queue.limit.load(std::memory_order_relaxed) != 0 ||
-      !holder.take(view)) {
+  if (holder.held().stage != HeldReceive::Stage::none ||
+      queue.limit.load(std::memory_order_relaxed) != 0 || !holder.take(view)) {
     return 0;
   }
   peer.responder.overwhelmed = false;

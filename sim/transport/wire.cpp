@@ -4,9 +4,9 @@
 #include "sim/fabric/addresses.h"
 #include "sim/log/notes.h"
 #include "sim/os/text.h"
+#include "sim/process/shared_lock.h"
 #include "sim/transport/packet_log.h"
 #include "sim/transport/responder.h"
-#include "sim/transport/shared_lock.h"
 
 namespace sv::sim {
 namespace {

@@ -1,6 +1,7 @@
 #include "provider/verbs/queues/receive_side.h"
 
 #include "provider/verbs/queues/receive_posting.h"
+#include "sim/device/held_receive.h"
 #include "sim/log/event_log.h"
 
 namespace sv::provider {
@@ -119,12 +120,14 @@ std::optional<uint32_t> ReceiveSide::halt() {
 
 // Gives the slot of the receive that the QP has taken and will never complete.
 uint32_t ReceiveSide::release_held() {
+  if (qp_.responder.held.load().stage == sim::HeldReceive::Stage::none) return hw::kNoSlot;
+  std::unique_lock<std::mutex> no_resize;
+  if (srq_) no_resize = srq_->lock();
   sim::Fabric& fabric = process_.fabric();
-  sim::ReceiveQueueContext& queue = fabric.at(qp_.receives);
-  const sim::HeldReceive held =
-      sim::settle_held_receive(fabric, qp_.responder.held, queue, qp_.receive_completions);
+  const sim::HeldReceive held = sim::settle_held_receive(
+      fabric, qp_, {process_.id(), &fabric.at(qp_.receives), &qp_.receive_completions});
   qp_.responder.held = held.at(sim::HeldReceive::Stage::none);
-  return held.is_held() || sim::was_taken_in_vain(process_, held, queue) ? held.slot : hw::kNoSlot;
+  return held.is_held() ? held.slot : hw::kNoSlot;
 }
 
 void ReceiveSide::return_held_to_srq() {

@@ -25,6 +25,7 @@ class Srq final : public ObjectOf<Srq, abi::verbs_srq> {
 
   bool is_xrc() const { return static_cast<bool>(domain_); }
   bool has_receive_with(hw::Key key);
+  std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
   sim::ReceiveQueue& device() { return device_; }
   shadow::SharedReceiveQueue& shadow() { return shadow_; }
 

@@ -1,5 +1,6 @@
 #include "provider/verbs/queues/xrc_target.h"
 
+#include "sim/device/aftercare.h"
 #include "sim/fabric/directory.h"
 #include "sim/process/visit.h"
 
@@ -80,6 +81,9 @@ void XrcTarget::modify(const ibv_qp_attr& attributes, int mask) {
     if (change.from() == IBV_QPS_RESET) sim::clear_attributes(fabric(), process().id(), qp);
     change.set_attributes();
     change.set_state();
+    if (change.to() == IBV_QPS_ERR || change.to() == IBV_QPS_RESET) {
+      sim::flush_xrc_receive(process(), block_.owner, qp);
+    }
   });
   if (!is_there) refuse_gone();
 }

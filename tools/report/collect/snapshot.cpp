@@ -12,7 +12,7 @@ std::optional<CqState> cq_of(const sim::Fabric& fabric, const sim::CqBinding& bi
   if (!binding.cq) return std::nullopt;
   const sim::CqContext& cq = fabric.at(binding.cq);
   return CqState{cq.ordinal, cq.capacity, cq.completion_events.channel != 0,
-                 cq.arming != sim::Arming::none, cq.overrun};
+                 sim::is_armed(cq.arming), cq.overrun};
 }
 
 // The counters run freely. They are read from the last stage to the first, so none seems ahead.

@@ -1,4 +1,4 @@
-#include "sim/transport/shared_lock.h"
+#include "sim/process/shared_lock.h"
 
 namespace sv::sim {
 

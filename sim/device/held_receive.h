@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sim/device/completions.h"
-#include "sim/device/receive_queue.h"
+#include "sim/device/receive_view.h"
 #include "sim/process/visit.h"
 
 namespace sv::sim {
@@ -14,6 +14,16 @@ inline bool holds_lock(const Visit& visit, const ResponderState& state) {
          visit.visitor().id().value();
 }
 
+// Where a QP's receives are and complete. With XRC that is the SRQ's process, not the QP's.
+struct ReceiveHome {
+  ProcessId owner;
+  ReceiveQueueContext* queue;
+  CqBinding* completions;
+};
+
+// Finishes or undoes the step at which a responder was killed or stopped, and gives the result.
+HeldReceive settle_held_receive(Fabric& fabric, QpContext& qp, const ReceiveHome& home);
+
 // One responder's steps with the receive that its QP holds.
 class ReceiveHolder {
  public:
@@ -21,6 +31,7 @@ class ReceiveHolder {
 
   ReceiveHolder(const Visit& visit, QpContext& qp)
       : visit_(visit),
+        qp_(qp),
         state_(qp.responder),
         has_rivals_(qp.type == IBV_QPT_UD),
         held_(state_.held.load(std::memory_order_acquire)) {}
@@ -28,13 +39,13 @@ class ReceiveHolder {
   const HeldReceive& held() const { return held_; }
 
   // Whether a receive is held, once the last responder's unfinished step has been settled.
-  bool settle(ReceiveQueueContext& queue, const CqBinding& binding) {
-    if (held_.is_held()) held_ = settle_held_receive(visit_.fabric(), state_.held, queue, binding);
-    return held_.is_held();
+  bool settle(const ReceiveHome& home) {
+    if (held_.stage != Stage::none) held_ = settle_held_receive(visit_.fabric(), qp_, home);
+    return held_.stage != Stage::none;
   }
 
   bool take(const ReceiveView& view) {
-    return view.take([&](HeldReceive next) {
+    return view.take(qp_.qpn, [&](HeldReceive next) {
       return record(next) && (next.stage != Stage::taking || !visit_.is_revoked());
     });
   }
@@ -71,6 +82,7 @@ class ReceiveHolder {
   }
 
   const Visit& visit_;
+  QpContext& qp_;
   ResponderState& state_;
   const bool has_rivals_;
   HeldReceive held_;  // as we last read or wrote it
