@@ -2,9 +2,10 @@ add_executable(squatter squatter.c)
 
 # Plain libibverbs programs, to be run on a fabric.
 shadowverbs_glob(storm_sources storm)
-add_executable(stress ${storm_sources} memory.cpp messages.cpp messages_test.cpp
-                      scale_test.cpp scribble_test.cpp shortage_test.cpp storm_test.cpp
-                      successor_test.cpp)
+shadowverbs_glob(steps_sources steps)
+add_executable(stress ${storm_sources} ${steps_sources} memory.cpp messages.cpp messages_test.cpp
+                      scale_test.cpp scribble_test.cpp shortage_test.cpp steps_test.cpp
+                      storm_test.cpp successor_test.cpp)
 target_include_directories(stress PRIVATE .)
 target_link_libraries(stress PRIVATE verbs_fixture test_main)
 target_compile_definitions(stress PRIVATE SQUATTER="$<TARGET_FILE:squatter>")
@@ -19,7 +20,7 @@ function(add_stress_run name suite)
   shadowverbs_add_test(NAME stress.${name} COMMAND stress --test-suite=${suite} ${ARGN})
 endfunction()
 
-foreach(suite storm messages successors shortage scale)
+foreach(suite storm messages successors shortage scale steps)
   add_stress_run(${suite} ${suite})
 endforeach()
 add_stress_run(storm.faults storm TRACE faults.json SCHEDULE random)
@@ -32,6 +33,6 @@ set_tests_properties(stress.storm.faults PROPERTIES ENVIRONMENT STRESS_LOSSY=1)
 set_tests_properties(stress.storm.by_file stress.successors.by_file
                      PROPERTIES ENVIRONMENT SHADOWVERBS_PEER_MEMORY=file)
 # Sanitized runs leave out the slow tests. A sanitizer needs descriptors and memory of its own, which
-# would upset those of shortage and scale.
-set_tests_properties(stress.fabrics stress.scale stress.shortage stress.stock stress.storm.by_file
-                     PROPERTIES LABELS slow)
+# would upset those of shortage and scale, and makes each verb of steps many times as long.
+set_tests_properties(stress.fabrics stress.scale stress.shortage stress.steps stress.stock
+                     stress.storm.by_file PROPERTIES LABELS slow)
