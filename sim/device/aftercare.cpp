@@ -31,6 +31,7 @@ void with_home_of(const Visit& visit, QpContext& qp, Use use) {
 bool try_to_flush(const Visit& visit, QpContext& qp) {
   const SharedLock lock(visit, qp.responder.lock);
   if (!lock) return false;
+  if (qp.can_receive()) return true;  // it has been connected again meanwhile
   bool is_done = true;
   with_home_of(visit, qp, [&](const Visit& at_home, const ReceiveHome& home) {
     ReceiveHolder holder(visit, qp);

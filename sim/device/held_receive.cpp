@@ -27,9 +27,9 @@ HeldReceive settle_held_receive(Fabric& fabric, QpContext& qp, const ReceiveHome
   if (held.stage == Stage::none) return held;
   bool is_kept = true;
   if (held.stage == Stage::completing) {
+    notify_again(fabric, home.owner, fabric.at(home.completions->cq));
     const std::optional<bool> published = was_published(fabric, qp, *home.completions, held);
     if (!published) return held;
-    if (*published) notify_again(fabric, home.owner, fabric.at(home.completions->cq));
     is_kept = !*published;
   } else if (held.stage == Stage::taking || !home.queue->shared) {
     is_kept = ReceiveView(fabric, *home.queue).finish_taking(qp.qpn, held.slot);

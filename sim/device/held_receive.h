@@ -45,9 +45,7 @@ class ReceiveHolder {
   }
 
   bool take(const ReceiveView& view) {
-    return view.take(qp_.qpn, [&](HeldReceive next) {
-      return record(next) && (next.stage != Stage::taking || !visit_.is_revoked());
-    });
+    return view.take(visit_, qp_.qpn, [this](HeldReceive next) { return record(next); });
   }
 
   void give_up() { record(held_.at(Stage::none)); }

@@ -1,5 +1,7 @@
 #include "sim/device/qp_errors.h"
 
+#include <unistd.h>
+
 #include "sim/config/names.h"
 #include "sim/device/completions.h"
 #include "sim/fabric/events.h"
@@ -41,10 +43,17 @@ bool enter_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
 }
 
 void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
+  // The QP may have been RESET while the one who failed it was stopped.
+  if (qp.current_state() != IBV_QPS_ERR) return;
   request_flush(fabric, owner, qp);
   if (qp.type == IBV_QPT_XRC_RECV) fabric.process(owner).needs_care = true;
   Announcement progress = Announcement::owed;
-  if (!qp.announcement.compare_exchange_strong(progress, Announcement::begun)) return;
+  // Nobody will take over from the owner, so it need not show how far it is.
+  const bool is_owner = fabric.process(owner).pid == getpid();
+  if (!qp.announcement.compare_exchange_strong(
+          progress, is_owner ? Announcement::done : Announcement::begun)) {
+    return;
+  }
   if (qp.receives && fabric.at(qp.receives).shared &&
       fabric.behaviour(qp.port.device).last_wqe_event) {
     raise_qp_event(fabric, owner, qp, IBV_EVENT_QP_LAST_WQE_REACHED);

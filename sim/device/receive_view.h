@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "sim/fabric/contexts.h"
-#include "sim/fabric/fabric.h"
+#include "sim/process/visit.h"
 
 namespace sv::sim {
 
@@ -50,8 +50,8 @@ class ReceiveView {
   // Takes the next receive for the QP `taker`. `hold(HeldReceive)` records a step, and is false if
   // it may not be made.
   template <class Hold>
-  bool take(hw::Qpn taker, Hold hold) const {
-    if (queue_.shared) return take_shared(taker, hold);
+  bool take(const Visit& visit, hw::Qpn taker, Hold hold) const {
+    if (queue_.shared) return take_shared(visit, taker, hold);
     constexpr uint32_t kAhead = 4;
     const uint32_t next = queue_.taken.load(std::memory_order_relaxed);
     if (!slot_at(next) || !hold({Stage::filling, 0, next})) return false;
@@ -69,7 +69,7 @@ class ReceiveView {
 
   // The claim decides who has the receive. Anyone may then move `taken` past it.
   template <class Hold>
-  bool take_shared(hw::Qpn taker, Hold hold) const {
+  bool take_shared(const Visit& visit, hw::Qpn taker, Hold hold) const {
     for (int tries = 0; tries < kTries; ++tries) {
       const uint32_t next = queue_.taken;
       const auto slot = slot_at(next);
@@ -77,12 +77,13 @@ class ReceiveView {
       if (!slot) continue;
       std::atomic<ReceiveClaim>& word = claim_of(*slot);
       ReceiveClaim seen = word;
+      if (visit.is_revoked()) return false;
       if (seen == ReceiveClaim::moved()) continue;
       if (!seen.is_open(*slot)) {
         move_past(next);
         continue;
       }
-      if (!hold({Stage::taking, 0, *slot})) return false;
+      if (!hold({Stage::taking, seen.state, *slot}) || visit.is_revoked()) return false;
       if (word.compare_exchange_strong(seen, ReceiveClaim::won(*slot, taker))) {
         move_past(next);
         return hold({Stage::filling, 0, *slot});

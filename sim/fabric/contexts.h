@@ -120,7 +120,7 @@ struct alignas(8) HeldReceive {
       : stage(reached), position(where), slot(which) {}
 
   Stage stage : 2;
-  uint32_t position : 30;  // of its CQE while completing
+  uint32_t position : 30;  // its CQE's while completing; its claim's state while taking
   uint32_t slot;           // its offset, or its slot in a shared queue
 
   bool is_held() const { return stage >= Stage::filling; }

@@ -27,6 +27,11 @@ struct ProcessSlot {
 
 inline constexpr size_t kMaxSges = Limits{}.max_sge;
 
+struct alignas(8) Copier {
+  ProcessId process;
+  int32_t thread;
+};
+
 // Held by a thread while it touches this process's shared objects or memory: see Visit.
 struct alignas(kCacheLine) VisitSlot {
   static constexpr uint64_t kRevoked = uint64_t{1} << 31;
@@ -36,7 +41,7 @@ struct alignas(kCacheLine) VisitSlot {
 
   // The number of visits so far, whether this one is revoked, and the visitor if there is one.
   std::atomic<uint64_t> state;
-  std::atomic<int32_t> thread;
+  std::atomic<Copier> last_copier;
   // The kernel reads these when a copy starts, so that spoiling the first stops the copy.
   std::array<iovec, kMaxSges + 2> pieces;
 };

@@ -82,7 +82,7 @@ Copied PeerMemory::copy(const Visit& visit, Way way, PieceList local, PieceList 
     });
     return result;
   }
-  visit.slot().thread.store(own_thread(self_), std::memory_order_relaxed);
+  visit.slot().last_copier.store({self_, own_thread(self_)}, std::memory_order_relaxed);
   if (const auto result = copy_directly(visit, way, local, remote)) return *result;
   return copy_by_file(visit, way, local, remote);
 }
@@ -128,8 +128,10 @@ std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, Pie
                          ours.data(), ours.size(), theirs.data(), rest.size() + 1, 0);
   if (moved == total && (is_guarded || fabric_.is_alive(visit.host()))) return Copied::all;
   if (!fabric_.is_alive(visit.host())) return Copied::not_now;
-  if (moved > 0 || (moved == -EFAULT && !is_guarded && !visit.is_revoked()))
-    return blame(local, way);
+  // A revocation that was meant for an earlier visit may have spoiled this one.
+  const bool is_spoiled =
+      visit.is_revoked() || __atomic_load_n(&theirs[0].iov_base, __ATOMIC_SEQ_CST) == nullptr;
+  if (moved > 0 || (moved == -EFAULT && !is_guarded && !is_spoiled)) return blame(local, way);
   if (moved == -EFAULT || moved == -ENOMEM) return Copied::not_now;
   refused_[visit.host().slot()] = visit.host();
   return std::nullopt;

@@ -22,6 +22,7 @@ struct Globals {
   std::unique_ptr<Fabric> fabric;
   std::weak_ptr<Process> process;
   Process* latest = nullptr;
+  std::unique_lock<std::mutex> service_paused;  // during a fork
 };
 
 Globals& globals() {
@@ -70,16 +71,34 @@ Process::Process(Fabric& fabric, ProcessId id)
       rules_(fabric),
       orders_(fabric, id) {}
 
+// A child gets no service thread, so that must not be inside an allocator: not every one, ASan's
+// for instance, frees its locks at a fork. The wait is short, as the forking thread may be in its
+// way.
+void Process::before_fork() {
+  constexpr Duration kPatience = std::chrono::milliseconds(200);
+  Globals& state = globals();
+  state.mutex.lock();
+  if (state.latest == nullptr) return;
+  state.service_paused = std::unique_lock(state.latest->serving_, std::defer_lock);
+  const Time give_up = os::monotonic_time() + kPatience;
+  while (!state.service_paused.try_lock() && os::monotonic_time() < give_up) {
+    os::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
+void Process::after_fork() {
+  globals().service_paused = {};
+  globals().mutex.unlock();
+}
+
 std::shared_ptr<Process> Process::current() {
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { globals().mutex.lock(); }, [] { globals().mutex.unlock(); },
-                     [] {
-                       Globals& state = globals();
-                       if (state.latest != nullptr) state.latest->inherited_ = true;
-                       state.latest = nullptr;
-                       state.process.reset();
-                       state.mutex.unlock();
-                     });
+  [[maybe_unused]] static const int registered = pthread_atfork(before_fork, after_fork, [] {
+    Globals& state = globals();
+    if (state.latest != nullptr) state.latest->inherited_ = true;
+    state.latest = nullptr;
+    state.process.reset();
+    after_fork();
+  });
   const std::lock_guard lock(globals().mutex);
   if (auto process = globals().process.lock()) return process;
   return start();
@@ -159,6 +178,7 @@ void Process::serve() {
     const bool is_tick = os::monotonic_time() >= next_tick;
     if (is_tick) next_tick = os::monotonic_time() + kTick;
     try {
+      const std::lock_guard lock(serving_);
       if (is_tick) tidy();
       timers_.run_due();
       if (is_tick || attended != wakeup) attend();

@@ -69,6 +69,8 @@ class Process {
   static std::shared_ptr<Process> start();
   static void live(std::promise<Process*> started);
   static void end(Process* process);
+  static void before_fork();
+  static void after_fork();
   void serve();
   void attend();
   void tidy();
@@ -93,6 +95,7 @@ class Process {
   std::bitset<kMaxDevices> failed_devices_;
   Time rules_due_ = kNever;
 
+  std::mutex serving_;  // held by the service thread while it works
   std::thread thread_;
   std::atomic<bool> stopping_ = false;
 };

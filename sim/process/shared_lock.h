@@ -5,11 +5,14 @@
 namespace sv::sim {
 
 // A lock in shared memory, taken during a visit. It never waits long, and is taken from a holder
-// that has died or been stopped. The word has the holder below, and the host it visits above.
+// that has died or been stopped. The word has the holder below. Above are the slot of the host
+// that it visits and the visit's number, which keeps a late taker from robbing its next visit.
 class SharedLock {
  public:
   SharedLock(const Visit& visit, std::atomic<uint64_t>& word, std::try_to_lock_t /*tag*/)
-      : word_(word), mine_(uint64_t{visit.host().value()} << 32 | visit.visitor().id().value()) {
+      : word_(word),
+        mine_(uint64_t{visit.number() * kMaxProcesses + visit.host().slot()} << 32 |
+              visit.visitor().id().value()) {
     uint64_t free = 0;
     held_ = !visit.is_revoked() && word.compare_exchange_strong(free, mine_);
   }

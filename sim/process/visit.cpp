@@ -22,7 +22,7 @@ enum class Running : uint8_t { no, yes, unknown };
 ProcessId visitor_in(uint64_t state) { return ProcessId(state & VisitSlot::kVisitorMask); }
 
 // A thread stops only outside system calls, so a stopped one is not in the middle of a copy.
-Running is_running(const Fabric& fabric, ProcessId host, ProcessId visitor, int32_t thread) {
+Running is_running(const Fabric& fabric, ProcessId host, ProcessId visitor, Copier copier) {
   const ProcessRecord& record = fabric.process(visitor);
   if (record.pid_namespace != fabric.process(host).pid_namespace) return Running::unknown;
   const auto state_of = [&](int32_t process, int32_t task) {
@@ -30,11 +30,9 @@ Running is_running(const Fabric& fabric, ProcessId host, ProcessId visitor, int3
     const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
     return name_end == std::string::npos ? '\0' : (*stat)[name_end + 2];
   };
-  // `thread` is the last to have copied from this slot, if any has. The record of a dead process
-  // may be its successor's by now.
-  const bool is_alive = fabric.is_alive(visitor);
-  char state = state_of(is_alive ? record.pid : thread, thread);
-  if (state == '\0' && is_alive) state = state_of(record.pid, record.thread);
+  // By the thread alone, since the record of a dead process may be its successor's by now.
+  char state = copier.process == visitor ? state_of(copier.thread, copier.thread) : '\0';
+  if (state == '\0' && fabric.is_alive(visitor)) state = state_of(record.pid, record.thread);
   if (state == '\0') return fabric.is_alive(visitor) ? Running::unknown : Running::no;
   return std::string_view("TtZX").find(state) == std::string_view::npos ? Running::yes
                                                                         : Running::no;
@@ -58,7 +56,7 @@ bool see_out(const Fabric& fabric, ProcessId host, VisitSlot& slot, uint64_t sta
     const Duration waited = os::monotonic_time() - start;
     const bool alive = fabric.is_alive(visitor);
     const auto is_still = [&] {
-      const Running running = is_running(fabric, host, visitor, slot.thread);
+      const Running running = is_running(fabric, host, visitor, slot.last_copier);
       return running == Running::no || waited > (!alive                    ? kDyingCopy
                                                  : running == Running::yes ? kLongestCopy
                                                                            : kUnseenVisitor);
@@ -80,7 +78,7 @@ bool disarm_if_still(Fabric& fabric, ProcessId host, ProcessId holder) {
     const uint64_t state = slot.state;
     if (visitor_in(state) != holder) continue;
     const auto is_still = [&] {
-      return is_running(fabric, host, holder, slot.thread) == Running::no;
+      return is_running(fabric, host, holder, slot.last_copier) == Running::no;
     };
     if (!is_still()) return false;
     revoke(slot, state);

@@ -41,6 +41,7 @@ class Visit {
   Process& visitor() const { return visitor_; }
   Fabric& fabric() const { return visitor_.fabric(); }
   ProcessId host() const { return host_; }
+  uint32_t number() const { return entered_ / VisitSlot::kOneVisit; }
   VisitSlot& slot() const { return *slot_; }
 
  private:
@@ -51,8 +52,8 @@ class Visit {
   bool host_alive_;
 };
 
-// For taking a lock from `holder`, who holds it while visiting `host`. True if it is dead, or is
-// stopped and its visits are now revoked. It does not wait.
+// For taking a lock from `holder`, who holds it while visiting the slot of `host`. True if it is
+// dead, or is stopped and its visits are now revoked. It does not wait.
 bool disarm_if_still(Fabric& fabric, ProcessId host, ProcessId holder);
 
 // The host's side. The second says whether there were any dead.

@@ -70,8 +70,9 @@ class MarkedSender {
 
   Stepper aim_at(Target& target) {
     process.line().tell(target.address());
+    const Stepper stepper(process);
     target.prepare();
-    return Stepper(process);
+    return stepper;
   }
 
   ibv_wc_status finish() {

@@ -75,17 +75,18 @@ bool XrcTarget::visit(const std::function<void(sim::QpContext&)>& use) const {
 }
 
 void XrcTarget::modify(const ibv_qp_attr& attributes, int mask) {
+  sim::QpContext* ended = nullptr;
   const bool is_there = visit([&](sim::QpContext& qp) {
     const sim::QpChange change(fabric(), block_.owner, qp, attributes, mask);
     // Nothing is cleared on the way into RESET, when a responder may still be inside.
     if (change.from() == IBV_QPS_RESET) sim::clear_attributes(fabric(), process().id(), qp);
     change.set_attributes();
     change.set_state();
-    if (change.to() == IBV_QPS_ERR || change.to() == IBV_QPS_RESET) {
-      sim::flush_xrc_receive(process(), block_.owner, qp);
-    }
+    if (change.to() == IBV_QPS_ERR || change.to() == IBV_QPS_RESET) ended = &qp;
   });
   if (!is_there) refuse_gone();
+  // It may wait, so not in that visit. Our handle keeps the QP for as long as its process lives.
+  if (ended != nullptr) sim::flush_xrc_receive(process(), block_.owner, *ended);
 }
 
 void XrcTarget::query(ibv_qp_attr& attributes, ibv_qp_init_attr& creation) {

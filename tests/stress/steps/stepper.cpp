@@ -110,8 +110,11 @@ Stepper::Stepper(fixture::PeerProcess& process) : process_(process) {
 
 // False at the second mark.
 bool Stepper::go_on(bool one_step) const {
-  ptrace(one_step ? PTRACE_SINGLESTEP : PTRACE_CONT, process_.pid(), nullptr, nullptr);
-  const int signal = await_signal(process_.pid());
+  int signal = 0;
+  do {
+    ptrace(one_step ? PTRACE_SINGLESTEP : PTRACE_CONT, process_.pid(), nullptr, nullptr);
+    signal = await_signal(process_.pid());
+  } while (signal == SIGWINCH);  // a traced process stops even when its terminal is resized
   require(signal == SIGTRAP || signal == kMark, "the process got signal ", signal);
   return signal == SIGTRAP;
 }
