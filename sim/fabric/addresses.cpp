@@ -8,8 +8,6 @@ namespace {
 
 constexpr uint32_t kPortsPerFabric = kMaxDevices * kMaxPorts;
 
-uint32_t index_of(PortId port) { return port.device * kMaxPorts + port.number - 1U; }
-
 uint16_t first_lid(const Fabric& fabric) {
   constexpr uint32_t kRanges = kFirstMulticastLid / kPortsPerFabric - 1;
   return static_cast<uint16_t>((1 + fabric.header().identity % kRanges) * kPortsPerFabric);
@@ -45,15 +43,13 @@ std::optional<ibv_gid> gid_of(const Fabric& fabric, PortId port, uint32_t index)
 }
 
 std::optional<PortId> port_with_gid(const Fabric& fabric, const ibv_gid& gid) {
-  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
-    for (uint32_t number = 1; number <= fabric.device(device).ports; ++number) {
-      const PortId port{static_cast<uint8_t>(device), static_cast<uint8_t>(number)};
-      for (uint32_t index = 0; const auto own = gid_of(fabric, port, index); ++index) {
-        if (std::memcmp(own->raw, gid.raw, sizeof gid.raw) == 0) return port;
-      }
+  std::optional<PortId> found;
+  fabric.for_each_port([&](PortId port) {
+    for (uint32_t index = 0; const auto own = gid_of(fabric, port, index); ++index) {
+      if (!found && std::memcmp(own->raw, gid.raw, sizeof gid.raw) == 0) found = port;
     }
-  }
-  return std::nullopt;
+  });
+  return found;
 }
 
 std::optional<PortId> destination_of(const Fabric& fabric, uint32_t device, const hw::Path& path) {

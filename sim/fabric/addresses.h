@@ -22,6 +22,8 @@ inline constexpr std::string_view kFirmwareVersion = "1.0.0";
 inline constexpr uint8_t kActiveWidth = 2;
 inline constexpr uint8_t kActiveSpeed = 32;
 
+constexpr uint32_t index_of(PortId port) { return port.device * kMaxPorts + port.number - 1U; }
+
 // In host byte order.
 uint64_t node_guid(const Fabric& fabric, uint32_t device);
 

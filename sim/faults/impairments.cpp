@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/fabric/addresses.h"
 #include "sim/fabric/events.h"
 #include "sim/faults/rulebook.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 uint64_t bit_of(PortId port) {
   static_assert(kMaxDevices * kMaxPorts <= 64);
-  return uint64_t{1} << (port.device * kMaxPorts + port.number - 1U);
+  return uint64_t{1} << index_of(port);
 }
 
 uint64_t chosen_ports(const Fabric& fabric, std::optional<uint32_t> device, uint32_t number) {
