@@ -10,9 +10,8 @@ namespace sv::stress {
 // For what must happen, even on a machine that is very busy. Only a failing test waits this long.
 inline constexpr int kHangMs = 60'000;
 
-inline uint64_t amount(uint64_t brief, uint64_t soak) {
-  return std::getenv("STRESS_SOAK") != nullptr ? soak : brief;
-}
+inline bool is_soak() { return std::getenv("STRESS_SOAK") != nullptr; }
+inline uint64_t amount(uint64_t brief, uint64_t soak) { return is_soak() ? soak : brief; }
 
 inline uint64_t seed() {
   const char* text = std::getenv("STRESS_SEED");

@@ -99,10 +99,10 @@ PeerProcess fork_target(const Shape& shape, uint32_t sender, void (Target::*deed
   });
 }
 
-std::vector<Moment> moments_of_post(const Shape& shape) {
+std::vector<Moment> moments_of_post(const Shape& shape, bool wants_all = is_soak()) {
   MarkedSender sender(shape);
   Target target(shape, sender.number);
-  return sender.aim_at(target).find_moments();
+  return sender.aim_at(target).find_moments(wants_all);
 }
 
 // Reports the first moment at which `trial` throws.
@@ -132,7 +132,8 @@ TEST_SUITE_BEGIN("steps");
 
 TEST_CASE("a sender that is killed takes no receive and no event with it") {
   for (const Shape& shape : shapes()) {
-    const std::vector<Moment> moments = moments_of_post(shape);
+    // What it has only read dies with it, so the moments between its writes are all alike.
+    const std::vector<Moment> moments = moments_of_post(shape, false);
     for (const Deed& deed : kDeeds) {
       sweep(shape, deed.name, moments, [&](const Moment& moment) {
         MarkedSender sender(shape);
@@ -189,8 +190,9 @@ TEST_CASE("a target that is stopped in a resize still receives") {
       go_on(sender, target);
     };
     std::vector<Moment> moments;
-    meet(
-        [&](Sender& /*sender*/, PeerProcess& target) { moments = Stepper(target).find_moments(); });
+    meet([&](Sender& /*sender*/, PeerProcess& target) {
+      moments = Stepper(target).find_moments(is_soak());
+    });
     sweep(shape, "is resizing", moments, [&](const Moment& moment) {
       meet([&](Sender& sender, PeerProcess& target) {
         Stepper(target).stop_at(moment);

@@ -119,8 +119,7 @@ bool Stepper::go_on(bool one_step) const {
   return signal == SIGTRAP;
 }
 
-std::vector<Moment> Stepper::find_moments() const {
-  const bool wants_all = amount(0, 1) != 0;
+std::vector<Moment> Stepper::find_moments(bool wants_all) const {
   FabricCopy fabric;
   std::map<uint64_t, uint32_t> passes;
   std::vector<Moment> moments;
@@ -129,10 +128,11 @@ std::vector<Moment> Stepper::find_moments() const {
     const uint64_t address = next_instruction(process_.pid());
     if (address == before.address) continue;  // a string instruction stops at each element
     const Moment now{before.step + 1, address, passes[address]++};
-    if (wants_all || fabric.refresh()) {
-      if (before.step > (moments.empty() ? 0 : moments.back().step)) moments.push_back(before);
-      moments.push_back(now);
+    const bool has_changed = fabric.refresh();
+    if (has_changed && before.step > (moments.empty() ? 0 : moments.back().step)) {
+      moments.push_back(before);
     }
+    if (has_changed || (wants_all && now.earlier_passes == 0)) moments.push_back(now);
     before = now;
   }
   return moments;

@@ -27,8 +27,8 @@ class Stepper {
   explicit Stepper(fixture::PeerProcess& process);
 
   // Steps to the second mark. Gives the moments just before and just after each change to the
-  // fabric; in a soak, all of them.
-  std::vector<Moment> find_moments() const;
+  // fabric, and if asked the first pass of every instruction.
+  std::vector<Moment> find_moments(bool wants_all) const;
   // Or at the second mark, if the process takes another way this time. Both let go of it.
   void kill_at(const Moment& moment) const;
   void stop_at(const Moment& moment) const;
