@@ -44,21 +44,21 @@ class ReceiveHolder {
     return held_.stage != Stage::none;
   }
 
-  bool take(const ReceiveView& view) {
-    return view.take(visit_, qp_.qpn, [this](HeldReceive next) { return record(next); });
+  // `home` is the visit to the process of the receives and their CQ.
+  bool take(const Visit& home, const ReceiveView& view) {
+    return view.take(
+        qp_.qpn, [this](HeldReceive next) { return record(next); },
+        [&] { return is_revoked(home); });
   }
 
   void give_up() { record(held_.at(Stage::none)); }
 
-  // `writer` has its place, and the CQE and payload are in it. `home` is the visit to the CQ's
-  // process. False if nothing was completed, and the receive is still held.
+  // `writer` has its place, and the CQE and payload are in it. False if nothing was completed, and
+  // the receive is still held.
   bool publish(const Visit& home, CqWriter& writer, bool solicited) {
-    const auto is_revoked = [&] {
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-      return visit_.is_revoked() || home.is_revoked();
-    };
-    const bool may_publish =
-        !is_revoked() && record(held_.at(Stage::completing, writer.position())) && !is_revoked();
+    const bool may_publish = !is_revoked(home) &&
+                             record(held_.at(Stage::completing, writer.position())) &&
+                             !is_revoked(home);
     if (!may_publish) writer.cancel();
     const bool published = may_publish && writer.publish(solicited);
     if (published || held_.stage == Stage::completing)
@@ -67,6 +67,11 @@ class ReceiveHolder {
   }
 
  private:
+  bool is_revoked(const Visit& home) const {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return visit_.is_revoked() || home.is_revoked();
+  }
+
   // A UD QP has other senders, who take the lock from one that is stopped and go on without it.
   bool record(HeldReceive next) {
     if (has_rivals_) {

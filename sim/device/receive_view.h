@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "sim/fabric/contexts.h"
-#include "sim/process/visit.h"
+#include "sim/fabric/fabric.h"
 
 namespace sv::sim {
 
@@ -48,10 +48,10 @@ class ReceiveView {
   }
 
   // Takes the next receive for the QP `taker`. `hold(HeldReceive)` records a step, and is false if
-  // it may not be made.
-  template <class Hold>
-  bool take(const Visit& visit, hw::Qpn taker, Hold hold) const {
-    if (queue_.shared) return take_shared(visit, taker, hold);
+  // it may not be made. `is_revoked()` is of the visits that this relies on.
+  template <class Hold, class IsRevoked>
+  bool take(hw::Qpn taker, Hold hold, IsRevoked is_revoked) const {
+    if (queue_.shared) return take_shared(taker, hold, is_revoked);
     constexpr uint32_t kAhead = 4;
     const uint32_t next = queue_.taken.load(std::memory_order_relaxed);
     if (!slot_at(next) || !hold({Stage::filling, 0, next})) return false;
@@ -68,8 +68,8 @@ class ReceiveView {
   static constexpr int kTries = 1024;  // each fails only by a race, or on a damaged queue
 
   // The claim decides who has the receive. Anyone may then move `taken` past it.
-  template <class Hold>
-  bool take_shared(const Visit& visit, hw::Qpn taker, Hold hold) const {
+  template <class Hold, class IsRevoked>
+  bool take_shared(hw::Qpn taker, Hold hold, IsRevoked is_revoked) const {
     for (int tries = 0; tries < kTries; ++tries) {
       const uint32_t next = queue_.taken;
       const auto slot = slot_at(next);
@@ -77,13 +77,13 @@ class ReceiveView {
       if (!slot) continue;
       std::atomic<ReceiveClaim>& word = claim_of(*slot);
       ReceiveClaim seen = word;
-      if (visit.is_revoked()) return false;
+      if (is_revoked()) return false;
       if (seen == ReceiveClaim::moved()) continue;
       if (!seen.is_open(*slot)) {
         move_past(next);
         continue;
       }
-      if (!hold({Stage::taking, seen.state, *slot}) || visit.is_revoked()) return false;
+      if (!hold({Stage::taking, seen.state, *slot}) || is_revoked()) return false;
       if (word.compare_exchange_strong(seen, ReceiveClaim::won(*slot, taker))) {
         move_past(next);
         return hold({Stage::filling, 0, *slot});

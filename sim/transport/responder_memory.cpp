@@ -44,7 +44,7 @@ Responder::Step Responder::find_remote_buffer(uint64_t length, iovec& target) {
 Response Responder::deny_access(Reason reason) {
   if (request_.opcode == hw::Opcode::rdma_write_with_imm && qp_.is_reliable() &&
       receives_ != nullptr) {
-    if (holder_.settle(receive_home()) || holder_.take(ReceiveView(fabric_, *receives_))) {
+    if (holder_.settle(receive_home()) || holder_.take(*home_, ReceiveView(fabric_, *receives_))) {
       count(Counter::resp_remote_access_errors);
       return fail_receive(IBV_WC_LOC_ACCESS_ERR, ResponseKind::access_error, std::move(reason));
     }

@@ -83,8 +83,8 @@ Responder::Step Responder::take_receive() {
       if (Step end = obey(*rule)) return end;
     }
   }
-  if (!holder_.take(view) && !(await_receive(view) && holder_.take(view))) {
-    if (visit_.is_revoked()) return Response::not_now(Silence::peer_stuck);
+  if (!holder_.take(*home_, view) && !(await_receive(view) && holder_.take(*home_, view))) {
+    if (is_revoked()) return Response::not_now(Silence::peer_stuck);
     // Shared memory outruns any wire, so a datagram waits a while for a receiver that is only
     // behind.
     if (qp_.is_reliable() || !request_.patient || state_.overwhelmed || receives_->taken == 0) {

@@ -44,7 +44,7 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, Recei
   ReceiveQueueContext& queue = fabric_.at(peer.receives);
   const ReceiveView view(fabric_, queue);
   if (holder.held().stage != HeldReceive::Stage::none ||
-      queue.limit.load(std::memory_order_relaxed) != 0 || !holder.take(view)) {
+      queue.limit.load(std::memory_order_relaxed) != 0 || !holder.take(visit, view)) {
     return 0;
   }
   peer.responder.overwhelmed = false;

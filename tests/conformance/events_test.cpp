@@ -168,6 +168,8 @@ struct SharedChannel {
     ibv_wc wc{};
     const Stopwatch watch;
     while (ibv_poll_cq(cqs[index].get(), 1, &wc) == 0) REQUIRE(watch.within(kPatienceMs));
+    // An event follows its completion. A modify waits for the device to be done with the QP.
+    qps[index].move_to(IBV_QPS_RTS);
   }
 
   void check_next_event_is_for(int index) const {

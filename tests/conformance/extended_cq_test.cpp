@@ -176,11 +176,18 @@ TEST_CASE("a CQ made with IGNORE_OVERRUN outlives an overrun") {
                    .flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN});
   NEEDS(loop.cq, "IGNORE_OVERRUN");
   loop.qp->post(std::vector(loop.cq->cqe + 3, Wr::write(1, {}, {})));
+  // Once this has landed, and a modify has waited for the device, all of those are done.
+  Buffer marker(loop.device.pd(), 16);
+  loop.qp->post(Wr::write(1, marker.sge(0, 8), marker.remote(8)).unsignaled());
+  for (const Stopwatch watch; marker.word(8) != marker.word(0);) REQUIRE(watch.within(kPatienceMs));
+  loop.qp->move_to(IBV_QPS_RTS);
   CHECK(loop.device.raises_nothing());
   CHECK(loop.qp->state() == IBV_QPS_RTS);
   ibv_wc wc[16];
   const Stopwatch watch;
-  while (watch.within(kQuietMs)) REQUIRE(ibv_poll_cq(loop.plain.get(), 16, wc) >= 0);
+  do {
+    REQUIRE(ibv_poll_cq(loop.plain.get(), 16, wc) >= 0);
+  } while (watch.within(kQuietMs));
   loop.qp->post(Wr::write(2, {}, {}));
   CHECK(loop.take(1) == ok(2));
 }
