@@ -8,6 +8,7 @@
 
 #include "provider/cm/entry.h"
 #include "provider/cm/executor.h"
+#include "provider/cm/last_reader.h"
 #include "provider/kernel/device_file.h"
 #include "sim/faults/fault_point.h"
 #include "sim/log/notes.h"
@@ -65,7 +66,7 @@ class ChannelFile final : public DeviceFile {
       if (is_inherited) refuse(EACCES, "the event channel was made before fork(): make a new one");
       const cm::Command command = cm::decode(bytes);
       if (verb) pass_rules(*verb, command);
-      while (!try_command(descriptor, command)) {
+      while (!try_command(descriptor, command, verb == Verb::rdma_get_cm_event)) {
         if (const int error = wait_for_event(descriptor)) return -error;
       }
       return static_cast<ssize_t>(bytes.size());
@@ -73,6 +74,11 @@ class ChannelFile final : public DeviceFile {
       explain(is_inherited ? *sim::Process::current() : manager_.process(), verb, error);
       return -error.number();
     }
+  }
+
+  void will_close(int descriptor) override {
+    const bool blocks = (os::call(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK) == 0;
+    if (blocks && !manager_.process().is_inherited()) last_reader_.let_settle();
   }
 
  private:
@@ -114,7 +120,8 @@ class ChannelFile final : public DeviceFile {
     pass_call(process, verb, party);
   }
 
-  bool try_command(int descriptor, const cm::Command& command) {
+  bool try_command(int descriptor, const cm::Command& command, bool reads) {
+    const cm::LastReader::Busy busy(reads ? &last_reader_ : nullptr);
     Program program;  // outlives the turn, as it may hold the last pointer to a channel
     const Manager::Turn turn(manager_);
     const bool done = cm::execute(manager_, channel_, program, command);
@@ -152,6 +159,7 @@ class ChannelFile final : public DeviceFile {
   sim::cm::Channel channel_;
   size_t signals_ = 0;  // bytes in the socket; guarded by the manager's turn
   std::atomic<bool> may_be_probe_;
+  cm::LastReader last_reader_;
 };
 
 // librdmacm starts by making a channel and an RDMA_PS_IB id of its own, to learn whether AF_IB

@@ -21,6 +21,8 @@ class DeviceFile {
   virtual ssize_t write(int /*descriptor*/, std::span<const std::byte> /*command*/) {
     return -EINVAL;
   }
+  // The descriptor still works during this.
+  virtual void will_close(int /*descriptor*/) {}
 };
 
 // From now on the program's reads and writes of `descriptor`, a real one, go to `file`.

@@ -128,6 +128,9 @@ void note_duplicate(int original, int copy) {
 
 void detach_files(unsigned first, unsigned last) {
   if (first > INT32_MAX || is_borrowed()) return;
+  if (const auto file = first == last ? find_file(static_cast<int>(first)) : nullptr) {
+    file->will_close(static_cast<int>(first));
+  }
   Entries closed;  // destroyed after the lock is released, as a file may close others
   const TableLock lock;
   Entries& table = entries();

@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "sim/os/hash.h"
+#include "sim/os/text.h"
 
 namespace sv::sim::os {
 namespace {
@@ -35,6 +36,12 @@ std::optional<std::string> read_file(const std::string& path) {
     if (count < 0 && count != -EINTR) return std::nullopt;
     if (count > 0) content.append(block.data(), count);
   }
+}
+
+char thread_state(int32_t process, int32_t thread) {
+  const auto stat = read_file(concat("/proc/", process, "/task/", thread, "/stat"));
+  const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
+  return name_end == std::string::npos ? '\0' : (*stat)[name_end + 2];
 }
 
 std::string describe(int error_number) {

@@ -61,6 +61,9 @@ Descriptor open(const std::string& path, int flags);
 // For small files such as those of /proc.
 std::optional<std::string> read_file(const std::string& path);
 
+// The letter that /proc gives, or 0.
+char thread_state(int32_t process, int32_t thread);
+
 std::string describe(int error_number);
 uint64_t random_bits();
 std::chrono::nanoseconds monotonic_time();

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "sim/os/system.h"
-#include "sim/os/text.h"
 
 namespace sv::sim {
 namespace {
@@ -25,14 +24,10 @@ ProcessId visitor_in(uint64_t state) { return ProcessId(state & VisitSlot::kVisi
 Running is_running(const Fabric& fabric, ProcessId host, ProcessId visitor, Copier copier) {
   const ProcessRecord& record = fabric.process(visitor);
   if (record.pid_namespace != fabric.process(host).pid_namespace) return Running::unknown;
-  const auto state_of = [&](int32_t process, int32_t task) {
-    const auto stat = os::read_file(concat("/proc/", process, "/task/", task, "/stat"));
-    const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
-    return name_end == std::string::npos ? '\0' : (*stat)[name_end + 2];
-  };
   // By the thread alone, since the record of a dead process may be its successor's by now.
-  char state = copier.process == visitor ? state_of(copier.thread, copier.thread) : '\0';
-  if (state == '\0' && fabric.is_alive(visitor)) state = state_of(record.pid, record.thread);
+  char state = copier.process == visitor ? os::thread_state(copier.thread, copier.thread) : '\0';
+  if (state == '\0' && fabric.is_alive(visitor))
+    state = os::thread_state(record.pid, record.thread);
   if (state == '\0') return fabric.is_alive(visitor) ? Running::unknown : Running::no;
   return std::string_view("TtZX").find(state) == std::string_view::npos ? Running::yes
                                                                         : Running::no;

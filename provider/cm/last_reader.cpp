@@ -1,0 +1,56 @@
+#include "provider/cm/last_reader.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <optional>
+
+#include "sim/os/system.h"
+
+namespace sv::provider::cm {
+namespace {
+
+namespace os = sim::os;
+using namespace std::chrono_literals;
+
+constexpr auto kTurn = 5ms;  // of the reader's own processor time
+constexpr auto kLongestWait = 1s;
+
+// None once the thread has ended.
+std::optional<std::chrono::nanoseconds> time_used(clockid_t clock) {
+  timespec used{};
+  if (os::call(SYS_clock_gettime, clock, &used) != 0) return std::nullopt;
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
+}  // namespace
+
+LastReader::Busy::Busy(LastReader* reader) : reader_(reader) {
+  if (reader == nullptr) return;
+  Thread self{gettid(), 0};
+  pthread_getcpuclockid(pthread_self(), &self.clock);
+  reader->thread_ = self;
+  reader->is_busy_ = true;
+}
+
+LastReader::Busy::~Busy() {
+  if (reader_ != nullptr) reader_->is_busy_ = false;
+}
+
+void LastReader::let_settle() const {
+  const Thread reader = thread_;
+  if (reader.id == 0 || reader.id == gettid()) return;
+  const auto at_first = time_used(reader.clock);
+  const auto give_up = os::monotonic_time() + kLongestWait;
+  while (at_first && os::monotonic_time() < give_up) {
+    const auto used = time_used(reader.clock);
+    if (!used || *used - *at_first > kTurn) return;
+    const bool was_busy = is_busy_;
+    const char state = os::thread_state(getpid(), reader.id);
+    if (state != 'R' && state != 'D' && !was_busy && !is_busy_) return;
+    os::sleep_for(100us);
+  }
+}
+
+}  // namespace sv::provider::cm

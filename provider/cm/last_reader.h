@@ -1,0 +1,41 @@
+// The thread that last asked a channel for an event.
+//
+// Programs close a channel without joining that thread, and get away with it: teardown on a real
+// device sleeps for long enough that the thread is back in its wait, which a close does not end.
+// Ours never sleeps, so the close gives the thread that time.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+
+namespace sv::provider::cm {
+
+class LastReader {
+ public:
+  // Held by a reader while it may sleep on a lock, which is not yet its wait. Null is for others.
+  class Busy {
+   public:
+    explicit Busy(LastReader* reader);
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy();
+
+   private:
+    LastReader* const reader_;
+  };
+
+  // Returns once it sleeps, has ended, or has had its turn and gone on to other things.
+  void let_settle() const;
+
+ private:
+  struct alignas(8) Thread {
+    int32_t id;
+    clockid_t clock;
+  };
+
+  std::atomic<Thread> thread_{};
+  std::atomic<bool> is_busy_ = false;
+};
+
+}  // namespace sv::provider::cm
