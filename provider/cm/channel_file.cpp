@@ -24,6 +24,8 @@ using sim::refuse;
 using sim::Verb;
 using sim::cm::Manager;
 
+constexpr int kLastEvents = 2;  // of an id that is being torn down: DISCONNECTED and TIMEWAIT_EXIT
+
 void explain(sim::Process& process, std::optional<Verb> verb, const sim::Error& error) {
   note(process.fabric(),
        {.kind = sim::NoteKind::refusal,
@@ -38,6 +40,8 @@ std::byte* in_program(uint64_t address, size_t size, bool writing) {
   if (!os::is_accessible(address, size, writing)) refuse(EFAULT, "a pointer leads to no memory");
   return reinterpret_cast<std::byte*>(address);
 }
+
+bool blocks(int descriptor) { return (os::call(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK) == 0; }
 
 class ChannelFile final : public DeviceFile {
  public:
@@ -66,8 +70,12 @@ class ChannelFile final : public DeviceFile {
       if (is_inherited) refuse(EACCES, "the event channel was made before fork(): make a new one");
       const cm::Command command = cm::decode(bytes);
       if (verb) pass_rules(*verb, command);
-      while (!try_command(descriptor, command, verb == Verb::rdma_get_cm_event)) {
-        if (const int error = wait_for_event(descriptor)) return -error;
+      for (int tries = 0; !try_command(descriptor, command, tries < kLastEvents); ++tries) {
+        if (std::holds_alternative<cm::DestroyId>(command.request)) {
+          last_reader_.let_settle();
+        } else if (const int error = wait_for_event(descriptor)) {
+          return -error;
+        }
       }
       return static_cast<ssize_t>(bytes.size());
     } catch (const sim::Error& error) {
@@ -77,8 +85,7 @@ class ChannelFile final : public DeviceFile {
   }
 
   void will_close(int descriptor) override {
-    const bool blocks = (os::call(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK) == 0;
-    if (blocks && !manager_.process().is_inherited()) last_reader_.let_settle();
+    if (blocks(descriptor) && !manager_.process().is_inherited()) last_reader_.let_settle();
   }
 
  private:
@@ -120,10 +127,19 @@ class ChannelFile final : public DeviceFile {
     pass_call(process, verb, party);
   }
 
-  bool try_command(int descriptor, const cm::Command& command, bool reads) {
+  // A reader that poll() has woken for an event would block for ever if that were withdrawn.
+  bool would_strand_reader(int descriptor, const cm::Command& command) const {
+    if (!std::holds_alternative<cm::DestroyId>(command.request) || !command.id) return false;
+    const sim::cm::Id* id = manager_.ids().with_handle(*command.id);
+    return id != nullptr && !id->unread.empty() && blocks(descriptor);
+  }
+
+  bool try_command(int descriptor, const cm::Command& command, bool spares_reader) {
+    const bool reads = std::holds_alternative<cm::GetEvent>(command.request);
     const cm::LastReader::Busy busy(reads ? &last_reader_ : nullptr);
     Program program;  // outlives the turn, as it may hold the last pointer to a channel
     const Manager::Turn turn(manager_);
+    if (spares_reader && would_strand_reader(descriptor, command)) return false;
     const bool done = cm::execute(manager_, channel_, program, command);
     drop_spare_signals(descriptor);
     if (program.other) program.other->drop_spare_signals(program.other_descriptor);
@@ -142,7 +158,10 @@ class ChannelFile final : public DeviceFile {
   // Gives 0 once there may be an event, or an errno.
   int wait_for_event(int descriptor) {
     sim::Process& process = manager_.process();
-    if (process.has_work()) process.drive();
+    if (process.has_work()) {
+      const cm::LastReader::Busy busy(&last_reader_);
+      process.drive();
+    }
     auto& blocked_in = process.record().blocked_in;
     uint32_t mark = 1 + static_cast<uint32_t>(Verb::rdma_get_cm_event);
     blocked_in = mark;

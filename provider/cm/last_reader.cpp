@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <optional>
+#include <utility>
 
 #include "sim/os/system.h"
 
@@ -16,6 +17,9 @@ using namespace std::chrono_literals;
 
 constexpr auto kTurn = 5ms;  // of the reader's own processor time
 constexpr auto kLongestWait = 1s;
+// A brief sleep may be for a lock, such as the one under which valgrind runs one thread at a time.
+constexpr auto kNap = 250us;
+constexpr int kNapsOfSleep = 6;
 
 // None once the thread has ended.
 std::optional<std::chrono::nanoseconds> time_used(clockid_t clock) {
@@ -43,13 +47,14 @@ void LastReader::let_settle() const {
   if (reader.id == 0 || reader.id == gettid()) return;
   const auto at_first = time_used(reader.clock);
   const auto give_up = os::monotonic_time() + kLongestWait;
-  while (at_first && os::monotonic_time() < give_up) {
+  auto last_seen = at_first;
+  for (int naps = 0; at_first && naps < kNapsOfSleep && os::monotonic_time() < give_up; ++naps) {
+    os::sleep_for(kNap);
     const auto used = time_used(reader.clock);
     if (!used || *used - *at_first > kTurn) return;
-    const bool was_busy = is_busy_;
     const char state = os::thread_state(getpid(), reader.id);
-    if (state != 'R' && state != 'D' && !was_busy && !is_busy_) return;
-    os::sleep_for(100us);
+    if (std::exchange(last_seen, used) != used || state == 'R' || state == 'D' || is_busy_)
+      naps = 0;
   }
 }
 

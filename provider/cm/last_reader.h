@@ -1,8 +1,8 @@
 // The thread that last asked a channel for an event.
 //
-// Programs close a channel without joining that thread, and get away with it: teardown on a real
-// device sleeps for long enough that the thread is back in its wait, which a close does not end.
-// Ours never sleeps, so the close gives the thread that time.
+// Programs destroy ids and close channels without waiting for that thread, and get away with it:
+// teardown on a real device sleeps for long enough that the thread has taken its events and is back
+// in its wait. Ours never sleeps, so those two calls give the thread that time.
 #pragma once
 
 #include <atomic>
