@@ -35,11 +35,11 @@ LastReader::Busy::Busy(LastReader* reader) : reader_(reader) {
   Thread self{gettid(), 0};
   pthread_getcpuclockid(pthread_self(), &self.clock);
   reader->thread_ = self;
-  reader->is_busy_ = true;
+  ++reader->busy_readers_;
 }
 
 LastReader::Busy::~Busy() {
-  if (reader_ != nullptr) reader_->is_busy_ = false;
+  if (reader_ != nullptr) --reader_->busy_readers_;
 }
 
 void LastReader::let_settle() const {
@@ -53,7 +53,8 @@ void LastReader::let_settle() const {
     const auto used = time_used(reader.clock);
     if (!used || *used - *at_first > kTurn) return;
     const char state = os::thread_state(getpid(), reader.id);
-    if (std::exchange(last_seen, used) != used || state == 'R' || state == 'D' || is_busy_)
+    if (std::exchange(last_seen, used) != used || state == 'R' || state == 'D' ||
+        busy_readers_ != 0)
       naps = 0;
   }
 }

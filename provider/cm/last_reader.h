@@ -35,7 +35,7 @@ class LastReader {
   };
 
   std::atomic<Thread> thread_{};
-  std::atomic<bool> is_busy_ = false;
+  std::atomic<uint32_t> busy_readers_ = 0;
 };
 
 }  // namespace sv::provider::cm

@@ -212,13 +212,23 @@ void Connections::send_until_answered(Id& id, const Message& message) {
   resend(id);
 }
 
-// A server may give out its port just before it listens. Over a network it wins that race; here
-// the client that it woke often takes its processor. The other schedules leave the race open.
+// A server may give out its port just before it listens, or do so over an earlier connection to
+// that same port. Over a network it wins that race; here the client that it woke often takes its
+// processor. The other schedules leave the race open.
 bool Connections::expects_listener(const Id& id) const {
   const FabricConfig& config = ids_.fabric().config();
   return config.schedule == Schedule::eager && !config.virtual_clock &&
-         ids_.fabric().now() < id.give_up_at && ports_.is_bound(id.destination) &&
-         !ports_.listener_for(id.destination);
+         ids_.fabric().now() < id.give_up_at && !ports_.listener_for(id.destination) &&
+         (ports_.is_bound(id.destination) || is_connected_to(id.destination));
+}
+
+bool Connections::is_connected_to(const Endpoint& place) const {
+  bool found = false;
+  ids_.for_each([&](const Id& id) {
+    found = found || (id.state == State::established && id.destination.port == place.port &&
+                      id.destination.address == place.address);
+  });
+  return found;
 }
 
 void Connections::resend(Id& id) {

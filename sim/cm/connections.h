@@ -44,6 +44,7 @@ class Connections {
   void send_until_answered(Id& id, const Message& message);
   void resend(Id& id);
   bool expects_listener(const Id& id) const;
+  bool is_connected_to(const Endpoint& place) const;
   void finish_establishing(Id& id);
   void report_disconnect(Id& id);
 

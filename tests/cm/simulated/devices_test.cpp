@@ -120,6 +120,20 @@ TEST_CASE("a request waits a moment for a bound id to listen, unless the schedul
         [&] { CHECK(answer_to_early_request(true) == RDMA_CM_EVENT_REJECTED); });
 }
 
+TEST_CASE("a request waits a moment for a peer to listen again where it did before") {
+  under({}, [] {
+    Connection first;
+    first.establish();
+    const Address address = first.server.address();
+    first.server.id.destroy();
+    const Client second(address);
+    second.request();
+    const Server again(address);
+    const Id accepted = again.accept();
+    CHECK(second.channel.next().type == RDMA_CM_EVENT_ESTABLISHED);
+  });
+}
+
 TEST_CASE("a GID is an address too, and leaves more room for private data") {
   under({}, [] {
     const Server by_ip;
