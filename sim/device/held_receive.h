@@ -4,14 +4,13 @@
 
 #include "sim/device/completions.h"
 #include "sim/device/receive_view.h"
-#include "sim/process/visit.h"
+#include "sim/process/shared_lock.h"
 
 namespace sv::sim {
 
 // A visitor whose lock was taken while it was stopped must leave the state to the new holder.
 inline bool holds_lock(const Visit& visit, const ResponderState& state) {
-  return static_cast<uint32_t>(state.lock.load(std::memory_order_relaxed)) ==
-         visit.visitor().id().value();
+  return SharedLock::holder_in(state.lock.load(std::memory_order_relaxed)) == visit.visitor().id();
 }
 
 // Where a QP's receives are and complete. With XRC that is the SRQ's process, not the QP's.

@@ -45,8 +45,10 @@ std::optional<ibv_gid> gid_of(const Fabric& fabric, PortId port, uint32_t index)
 std::optional<PortId> port_with_gid(const Fabric& fabric, const ibv_gid& gid) {
   std::optional<PortId> found;
   fabric.for_each_port([&](PortId port) {
-    for (uint32_t index = 0; const auto own = gid_of(fabric, port, index); ++index) {
-      if (!found && std::memcmp(own->raw, gid.raw, sizeof gid.raw) == 0) found = port;
+    for (uint32_t index = 0; !found; ++index) {
+      const auto own = gid_of(fabric, port, index);
+      if (!own) return;
+      if (std::memcmp(own->raw, gid.raw, sizeof gid.raw) == 0) found = port;
     }
   });
   return found;
