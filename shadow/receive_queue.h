@@ -18,7 +18,7 @@ class ReceiveQueue final : public WorkQueue {
   // A receive CQE names exactly the oldest entry.
   bool match(const hw::Cqe& cqe) override {
     const hw::WqeOffset named(cqe.key);
-    return ring_.doomed() == 0 && ring_.holds(named) &&
+    return ring_.flush_pending() == 0 && ring_.holds(named) &&
            (named == ring_.oldest() || cqe.follows_loss);
   }
 
@@ -34,11 +34,11 @@ class ReceiveQueue final : public WorkQueue {
 
   bool is_walking() const override { return false; }
 
-  void halt(const hw::Cqe& terminal) override { ring_.doom_until(hw::WqeOffset(terminal.key)); }
+  void halt(const hw::Cqe& terminal) override { ring_.flush_until(hw::WqeOffset(terminal.key)); }
 
   bool flush(Completion& completion) override {
-    if (ring_.doomed() == 0) return false;
-    completion = {.wr_id = ring_.pop_doomed(),
+    if (ring_.flush_pending() == 0) return false;
+    completion = {.wr_id = ring_.pop_flushed(),
                   .status = IBV_WC_WR_FLUSH_ERR,
                   .qpn = qpn_,
                   .end = ring_.oldest()};

@@ -45,17 +45,17 @@ class Ring {
   void drop_until(hw::WqeOffset offset) { oldest_.store(offset, std::memory_order_release); }
   void clear() {
     drop_until(end());
-    doomed_ = 0;
+    flush_pending_ = 0;
   }
 
-  // Entries that the device will never complete are doomed. They are the oldest, and are flushed.
-  void doom_until(hw::WqeOffset offset) {
+  // Entries that the device will never complete await their flush. They are the oldest.
+  void flush_until(hw::WqeOffset offset) {
     if (const uint32_t count = offset.since(oldest()); count <= size())
-      doomed_ = std::max(doomed_, count);
+      flush_pending_ = std::max(flush_pending_, count);
   }
-  uint32_t doomed() const { return doomed_; }
-  Entry pop_doomed() {
-    --doomed_;
+  uint32_t flush_pending() const { return flush_pending_; }
+  Entry pop_flushed() {
+    --flush_pending_;
     return pop();
   }
 
@@ -65,7 +65,7 @@ class Ring {
   const uint32_t capacity_;
   std::atomic<hw::WqeOffset> oldest_;
   std::atomic<hw::WqeOffset> end_;
-  uint32_t doomed_ = 0;
+  uint32_t flush_pending_ = 0;
 };
 
 }  // namespace sv::shadow

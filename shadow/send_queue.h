@@ -60,12 +60,12 @@ class SendQueue final : public WorkQueue {
 
   bool is_walking() const override { return ring_.oldest() != walk_end_; }
 
-  void halt(const hw::Cqe& terminal) override { ring_.doom_until(hw::WqeOffset(terminal.key)); }
+  void halt(const hw::Cqe& terminal) override { ring_.flush_until(hw::WqeOffset(terminal.key)); }
 
   // Unsignaled WRs are flushed too, even those that ran: no CQE has said that they did.
   bool flush(Completion& completion) override {
-    if (ring_.doomed() == 0) return false;
-    completion = complete(ring_.pop_doomed(), IBV_WC_WR_FLUSH_ERR);
+    if (ring_.flush_pending() == 0) return false;
+    completion = complete(ring_.pop_flushed(), IBV_WC_WR_FLUSH_ERR);
     return true;
   }
 
@@ -102,7 +102,7 @@ class SendQueue final : public WorkQueue {
     return std::nullopt;  // already retired, or beyond what was posted
   }
 
-  hw::WqeOffset first_live() const { return ring_.oldest() + ring_.doomed(); }
+  hw::WqeOffset first_live() const { return ring_.oldest() + ring_.flush_pending(); }
 
   Completion complete(const SendEntry& entry, ibv_wc_status status) const {
     return {entry.wr_id, status, entry.opcode, entry.length, qpn_, true, nullptr, ring_.oldest()};

@@ -6,6 +6,21 @@ add_library(shadowverbs_sim STATIC ${sources})
 shadowverbs_expose_headers(shadowverbs_sim "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(shadowverbs_sim PUBLIC shadowverbs_hardware Boost::headers Threads::Threads
                                              ${CMAKE_DL_LIBS})
+
+# A folder may include only those before it.
+set(layers hardware os config fabric log memory process device faults transport engine service cm
+           sysfs)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
+add_custom_command(
+  OUTPUT layers.checked
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${CMAKE_CURRENT_SOURCE_DIR}" "-DORDER=${layers}" -P
+          "${PROJECT_SOURCE_DIR}/tools/cmake/CheckIncludes.cmake"
+  COMMAND "${CMAKE_COMMAND}" -E touch layers.checked
+  DEPENDS ${sources} ${headers}
+  COMMENT "Checking the layers of sim/"
+  VERBATIM)
+target_sources(shadowverbs_sim PRIVATE layers.checked)
+
 set_source_files_properties(fabric/fabric.cpp PROPERTIES
                             COMPILE_DEFINITIONS "SHADOWVERBS_VERSION=\"${PROJECT_VERSION}\"")
 # The shared layout holds std::atomic and std::optional, which offsetof handles on GCC and Clang.

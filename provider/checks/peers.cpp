@@ -3,7 +3,7 @@
 #include "provider/checks/finding.h"
 #include "sim/fabric/directory.h"
 #include "sim/os/text.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::provider {
 namespace {
@@ -46,8 +46,8 @@ std::vector<Disagreement> find_disagreements(sim::Process& process, const sim::Q
   const sim::Fabric& fabric = process.fabric();
   const sim::NumberBlock block = sim::block_of(fabric, qp.peer);
   if (!block.owner) return {};
-  const sim::Visit visit(process, block.owner);
-  const sim::QpContext* peer = visit ? sim::find_qp(fabric, block, qp.peer) : nullptr;
+  const sim::PeerAccess access(process, block.owner);
+  const sim::QpContext* peer = access ? sim::find_qp(fabric, block, qp.peer) : nullptr;
   if (peer == nullptr || !peer->can_receive() || peer->peer != qp.qpn) return {};
   if (moment == Moment::connecting && (peer->responder.established || peer->requester.posted != 0))
     return {};

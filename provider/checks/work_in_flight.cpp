@@ -6,7 +6,7 @@
 #include "sim/memory/unmapped.h"
 #include "sim/os/hash.h"
 #include "sim/os/text.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::provider {
 namespace {
@@ -57,7 +57,7 @@ void WorkInFlight::check_can_drain() {
 
 // None if the memory cannot be read safely, or is not the program's to change.
 std::optional<uint64_t> WorkInFlight::digest_of(const Work& work) const {
-  const sim::Visit own_memory(process_, process_.id());
+  const sim::PeerAccess own_memory(process_, process_.id());
   if (!own_memory) return std::nullopt;
   uint64_t digest = 0;
   for (const ibv_sge& sge : work.sges) {

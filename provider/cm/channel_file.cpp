@@ -15,6 +15,7 @@
 #include "sim/os/error.h"
 #include "sim/os/mappings.h"
 #include "sim/os/system.h"
+#include "sim/service/lifetime.h"
 
 namespace sv::provider {
 namespace {
@@ -79,7 +80,7 @@ class ChannelFile final : public DeviceFile {
       }
       return static_cast<ssize_t>(bytes.size());
     } catch (const sim::Error& error) {
-      explain(is_inherited ? *sim::Process::current() : manager_.process(), verb, error);
+      explain(is_inherited ? *sim::current_process() : manager_.process(), verb, error);
       return -error.number();
     }
   }

@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "sim/cm/message.h"
-#include "sim/faults/verb.h"
+#include "sim/config/verb.h"
 
 namespace sv::provider::cm {
 

@@ -146,8 +146,8 @@ void Addressing::attempt(Id& id) {
     return ids_.set_deadline(id, fabric.now() + rule->duration.value_or(Duration{}));
   }
   const bool dropped = rule && rule->action == Action::drop;
-  const Silence silence = dropped ? Silence::injected : obstacle_on(route);
-  if (silence == Silence::none) return succeed(id, source, route);
+  const DropReason silence = dropped ? DropReason::injected : obstacle_on(route);
+  if (silence == DropReason::none) return succeed(id, source, route);
   if (fabric.now() < id.give_up_at) {
     return ids_.set_deadline(id, std::min(id.give_up_at, fabric.now() + fabric.scaled(kAskAgain)));
   }
@@ -185,12 +185,12 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
 }
 
 // It is hosts that answer, not programs, so a cut between processes does not show until later.
-Silence Addressing::obstacle_on(const Route& route) const {
+DropReason Addressing::obstacle_on(const Route& route) const {
   const Fabric& fabric = ids_.fabric();
   if (route.local.port != route.remote.port) {
     return obstacle_between(fabric, {route.local.port}, {route.remote.port});
   }
-  return fabric.is_active(route.local.port) ? Silence::none : Silence::port_down;
+  return fabric.is_active(route.local.port) ? DropReason::none : DropReason::port_down;
 }
 
 void Addressing::succeed(Id& id, const Endpoint& source, const Route& route) {

@@ -3,7 +3,7 @@
 #include "sim/fabric/directory.h"
 #include "sim/faults/actions.h"
 #include "sim/faults/fault_point.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::sim::cm {
 
@@ -12,7 +12,7 @@ Firing ask_rules(Process& process, CmMessage step, Direction direction, const En
   Firing rule = FaultPoint(process, Point::cm, party.identity, direction)
                     .decide({.kind = static_cast<uint8_t>(step)});
   if (!rule || !is_general(rule->action)) return rule;
-  if (const Visit visit(process, process.id()); visit) {
+  if (const PeerAccess access(process, process.id()); access) {
     perform(process, *rule,
             {party.identity, process.id(), own_qp(process.fabric(), process.id(), party.qpn)});
   }

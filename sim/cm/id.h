@@ -119,8 +119,8 @@ struct Id {
   bool doomed = false;  // see Message::then_disconnect
   std::unique_ptr<Message> unanswered;
   uint32_t retries_left = 0;
-  Silence silence = Silence::none;  // why the last message did not arrive, if that is known
-  std::string ending;               // why it closed, for calls that come too late
+  DropReason silence = DropReason::none;  // why the last message did not arrive, if that is known
+  std::string ending;                     // why it closed, for calls that come too late
 
   bool is_datagram() const { return qp_type == IBV_QPT_UD; }
   bool has_connection() const { return state >= State::request_sent && state != State::removed; }

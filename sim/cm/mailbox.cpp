@@ -1,6 +1,6 @@
 #include "sim/cm/mailbox.h"
 
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::sim::cm {
 namespace {
@@ -13,10 +13,10 @@ Shared<RingHeader> make_ring(Process& process, uint32_t capacity) {
   return memory;
 }
 
-std::optional<Ring> ring_of(const Visit& visit) {
-  const Ref<std::byte> place = visit.fabric().process(visit.host()).cm_mailbox;
-  if (!visit || !place) return std::nullopt;
-  return Ring(visit.fabric(), Ref<RingHeader>(place.offset()));
+std::optional<Ring> ring_of(const PeerAccess& access) {
+  const Ref<std::byte> place = access.fabric().process(access.target()).cm_mailbox;
+  if (!access || !place) return std::nullopt;
+  return Ring(access.fabric(), Ref<RingHeader>(place.offset()));
 }
 
 }  // namespace
@@ -46,9 +46,9 @@ void Mailbox::flush() {
 }
 
 bool Mailbox::try_post(const Message& message) {
-  const Visit visit(process_, message.to.process);
-  const auto ring = ring_of(visit);
-  if (!ring) return visit || !visit.host_is_alive();
+  const PeerAccess access(process_, message.to.process);
+  const auto ring = ring_of(access);
+  if (!ring) return access || !access.target_is_alive();
   const auto position = ring->claim(process_.id());
   if (!position) return false;
   (*ring)[*position] = message;
@@ -89,8 +89,8 @@ bool Mailbox::has_waited_for_writer() {
 
 bool Mailbox::is_unread(ProcessId receiver) {
   if (!receiver || receiver == process_.id()) return false;
-  const Visit visit(process_, receiver);
-  const auto ring = ring_of(visit);
+  const PeerAccess access(process_, receiver);
+  const auto ring = ring_of(access);
   // The reader moves the limit on with its head.
   return ring && ring->front(ring->limit() - kCapacity) != Ring::Front::empty;
 }

@@ -4,6 +4,7 @@
 
 #include "sim/faults/actions.h"
 #include "sim/os/text.h"
+#include "sim/service/lifetime.h"
 
 namespace sv::sim::cm {
 namespace {
@@ -22,7 +23,7 @@ Manager& Manager::current() {
     made = nullptr;
   });
   const std::lock_guard lock(making);
-  if (made == nullptr) made = new Manager(Process::current());
+  if (made == nullptr) made = new Manager(current_process());
   return *made;
 }
 
@@ -34,7 +35,7 @@ Manager::Manager(std::shared_ptr<Process> process)
       addressing_(*process_, ids_, ports_),
       connections_(ids_, ports_, wire_),
       multicast_(*process_, ids_),
-      orders_(process_->fabric(), process_->id()),
+      broadcasts_(process_->fabric(), process_->id()),
       hook_(process_->add_hook([this] { const Turn turn(*this); })) {}
 
 void Manager::destroy(Id& id) {
@@ -72,7 +73,7 @@ void Manager::settle() noexcept {
 
 bool Manager::work() {
   // A rule acts before the next step, and is counted before the program can see what it did.
-  orders_.read([this](const Rule& rule, uint32_t device) { return obey(rule, device); });
+  broadcasts_.read([this](const Rule& rule, uint32_t device) { return obey(rule, device); });
   bool busy = wire_.collect();
   const Time now = process_->fabric().now();
   while (const auto message = wire_.take_due(now)) {

@@ -8,6 +8,7 @@
 #include "sim/cm/addressing.h"
 #include "sim/cm/connections.h"
 #include "sim/cm/multicast.h"
+#include "sim/faults/broadcasts.h"
 
 namespace sv::sim::cm {
 
@@ -60,7 +61,7 @@ class Manager {
   Multicast multicast_;
   std::set<Time> timers_;  // set and not yet run; they cannot be cancelled
   std::bitset<kMaxDevices> failed_devices_;
-  OrderReader orders_;
+  BroadcastReader broadcasts_;
   std::shared_ptr<Process::Hook> hook_;
 };
 

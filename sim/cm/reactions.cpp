@@ -261,14 +261,14 @@ void Connections::expire(Id& id) {
     ids_.report(id, {.type = EventType::timewait_exit});
   } else if (id.awaits_listener) {
     resend(id);
-  } else if (id.state != State::disconnect_sent && id.silence == Silence::none &&
+  } else if (id.state != State::disconnect_sent && id.silence == DropReason::none &&
              wire_.is_unread(id.peer.process)) {
     // The peer is stopped or starved. Its kernel would have run on, and asked for patience.
     ids_.set_deadline(id, fabric.now() + fabric.scaled(kResponseTimeout));
-  } else if (id.state == State::request_sent && id.silence == Silence::none && id.peer.process &&
+  } else if (id.state == State::request_sent && id.silence == DropReason::none && id.peer.process &&
              !fabric.is_alive(id.peer.process)) {
     // Its kernel would have refused the request as it died, so that news comes before a retry.
-    id.silence = Silence::peer_dead;
+    id.silence = DropReason::peer_dead;
     ids_.set_deadline(id, fabric.now() + fabric.scaled(kResponseTimeout));
   } else if (id.retries_left > 0) {
     --id.retries_left;
@@ -285,13 +285,14 @@ void Connections::give_up(Id& id) {
                     : "the peer's program gave none, its backlog stayed full, or they were lost";
   id.ending = concat("a ", name_of(id.unanswered->kind), " was sent ", kRetries + 1, " times to ",
                      name_of_peer(id), ", and no answer came because ",
-                     id.silence == Silence::none ? otherwise : describe(id.silence));
+                     id.silence == DropReason::none ? otherwise : describe(id.silence));
   id.reported_disconnect = disconnecting;
   enter(id, disconnecting ? State::time_wait : State::closed);
   ids_.report_failure(id,
                       {.type = disconnecting ? EventType::disconnected : EventType::unreachable,
                        .status = -ETIMEDOUT},
-                      id.ending, id.silence != Silence::none && id.silence != Silence::peer_dead);
+                      id.ending,
+                      id.silence != DropReason::none && id.silence != DropReason::peer_dead);
 }
 
 std::vector<ProcessId> Connections::take_dead_peers() {

@@ -31,27 +31,28 @@ bool is_sound(const Fabric& fabric, const Message& message) {
 
 }  // namespace
 
-Silence Wire::send(Message message) {
+DropReason Wire::send(Message message) {
   const Fabric& fabric = process_.fabric();
   if (const Duration delay = scheduled_delay(); delay != Duration{}) {
     message.not_before = fabric.now() + delay;
   }
-  const Silence silence = survives_rules(message, Direction::out)
-                              ? obstacle_between(fabric, message.from.identity, message.to.identity)
-                              : Silence::injected;
+  const DropReason silence =
+      survives_rules(message, Direction::out)
+          ? obstacle_between(fabric, message.from.identity, message.to.identity)
+          : DropReason::injected;
   log(message, silence);
-  if (silence != Silence::none) return silence;
+  if (silence != DropReason::none) return silence;
   if (message.to.process && fabric.is_alive(message.to.process)) {
     mailbox_.post(message);
-    return Silence::none;
+    return DropReason::none;
   }
 
   // The host is still there, and answers as its kernel would.
-  if (!is_request(message.kind) && message.kind != Kind::dreq) return Silence::peer_dead;
+  if (!is_request(message.kind) && message.kind != Kind::dreq) return DropReason::peer_dead;
   Message answer =
       is_request(message.kind) ? message.refusal(Cause::no_listener) : message.answer(Kind::drep);
   answer.not_before = message.not_before;
-  return message.from.process == process_.id() ? send(answer) : Silence::peer_dead;
+  return message.from.process == process_.id() ? send(answer) : DropReason::peer_dead;
 }
 
 bool Wire::survives_rules(Message& message, Direction direction) {
@@ -108,7 +109,7 @@ Duration Wire::scheduled_delay() {
   return std::chrono::duration_cast<Duration>(kLongestHold * std::max(2 * draw - 1, 0.0));
 }
 
-void Wire::log(const Message& message, Silence silence) {
+void Wire::log(const Message& message, DropReason silence) {
   const auto step = step_of(message);
   if (!step) return;
   const Identity& from = message.from.identity;
@@ -127,7 +128,7 @@ void Wire::log(const Message& message, Silence silence) {
               .count = static_cast<uint32_t>(message.status)};
   std::memcpy(event.payload.data(), message.parameters.private_data.data(), event.payload.size());
   log_event(process_.fabric(), event);
-  if (silence == Silence::none) return;
+  if (silence == DropReason::none) return;
   event.kind = EventKind::dropped;
   event.code = static_cast<uint8_t>(silence);
   log_event(process_.fabric(), event);

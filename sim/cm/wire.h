@@ -12,7 +12,7 @@ class Wire {
   explicit Wire(Process& process) : process_(process), mailbox_(process) {}
 
   // Says what stopped the message, if anything is known to have.
-  Silence send(Message message);
+  DropReason send(Message message);
 
   // Takes in what has been sent to this process. False if there was nothing.
   bool collect();
@@ -31,7 +31,7 @@ class Wire {
   bool survives_rules(Message& message, Direction direction);
   void replace(const Message& message, Message verdict);
   Duration scheduled_delay();
-  void log(const Message& message, Silence silence);
+  void log(const Message& message, DropReason silence);
   void hold(const Message& message);
 
   Process& process_;

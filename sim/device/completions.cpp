@@ -2,10 +2,10 @@
 
 #include "sim/device/qp_errors.h"
 #include "sim/fabric/directory.h"
-#include "sim/fabric/events.h"
 #include "sim/log/event_log.h"
 #include "sim/log/notes.h"
 #include "sim/os/text.h"
+#include "sim/process/events.h"
 
 namespace sv::sim {
 

@@ -8,7 +8,7 @@
 
 namespace sv::sim {
 
-// A small SEND rides here, and the poll copies it to the receive's buffer.
+// Scatter to CQE: a small SEND is put here, and the poll copies it to the receive's buffer.
 struct CqEntry {
   static constexpr size_t kPayloadBytes = 64;
 

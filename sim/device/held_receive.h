@@ -8,9 +8,10 @@
 
 namespace sv::sim {
 
-// A visitor whose lock was taken while it was stopped must leave the state to the new holder.
-inline bool holds_lock(const Visit& visit, const ResponderState& state) {
-  return SharedLock::holder_in(state.lock.load(std::memory_order_relaxed)) == visit.visitor().id();
+// An accessor whose lock was taken while it was stopped must leave the state to the new holder.
+inline bool holds_lock(const PeerAccess& access, const ResponderState& state) {
+  return SharedLock::holder_in(state.lock.load(std::memory_order_relaxed)) ==
+         access.accessor().id();
 }
 
 // Where a QP's receives are and complete. With XRC that is the SRQ's process, not the QP's.
@@ -28,8 +29,8 @@ class ReceiveHolder {
  public:
   using Stage = HeldReceive::Stage;
 
-  ReceiveHolder(const Visit& visit, QpContext& qp)
-      : visit_(visit),
+  ReceiveHolder(const PeerAccess& access, QpContext& qp)
+      : access_(access),
         qp_(qp),
         state_(qp.responder),
         has_rivals_(qp.type == IBV_QPT_UD),
@@ -39,12 +40,12 @@ class ReceiveHolder {
 
   // Whether a receive is held, once the last responder's unfinished step has been settled.
   bool settle(const ReceiveHome& home) {
-    if (held_.stage != Stage::none) held_ = settle_held_receive(visit_.fabric(), qp_, home);
+    if (held_.stage != Stage::none) held_ = settle_held_receive(access_.fabric(), qp_, home);
     return held_.stage != Stage::none;
   }
 
-  // `home` is the visit to the process of the receives and their CQ.
-  bool take(const Visit& home, const ReceiveView& view) {
+  // `home` is the access to the process of the receives and their CQ.
+  bool take(const PeerAccess& home, const ReceiveView& view) {
     return view.take(
         qp_.qpn, [this](HeldReceive next) { return record(next); },
         [&] { return is_revoked(home); });
@@ -54,7 +55,7 @@ class ReceiveHolder {
 
   // `writer` has its place, and the CQE and payload are in it. False if nothing was completed, and
   // the receive is still held.
-  bool publish(const Visit& home, CqWriter& writer, bool solicited) {
+  bool publish(const PeerAccess& home, CqWriter& writer, bool solicited) {
     const bool may_publish = !is_revoked(home) &&
                              record(held_.at(Stage::completing, writer.position())) &&
                              !is_revoked(home);
@@ -66,9 +67,9 @@ class ReceiveHolder {
   }
 
  private:
-  bool is_revoked(const Visit& home) const {
+  bool is_revoked(const PeerAccess& home) const {
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    return visit_.is_revoked() || home.is_revoked();
+    return access_.is_revoked() || home.is_revoked();
   }
 
   // A UD QP has other senders, who take the lock from one that is stopped and go on without it.
@@ -76,14 +77,14 @@ class ReceiveHolder {
     if (has_rivals_) {
       if (HeldReceive seen = held_; !state_.held.compare_exchange_strong(seen, next)) return false;
     } else {
-      if (!holds_lock(visit_, state_)) return false;
+      if (!holds_lock(access_, state_)) return false;
       state_.held.store(next, std::memory_order_release);
     }
     held_ = next;
     return true;
   }
 
-  const Visit& visit_;
+  const PeerAccess& access_;
   QpContext& qp_;
   ResponderState& state_;
   const bool has_rivals_;

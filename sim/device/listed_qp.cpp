@@ -1,7 +1,7 @@
 #include "sim/device/listed_qp.h"
 
-#include "sim/device/aftercare.h"
-#include "sim/process/tenancy.h"
+#include "sim/device/recovery.h"
+#include "sim/process/registration.h"
 
 namespace sv::sim {
 
@@ -31,7 +31,7 @@ void ListedQp::unlist() {
   const TrafficFold traffic(process_->fabric(), process_->id());
   context_->state = IBV_QPS_RESET;
   process_->numbers().point(number_, {});
-  process_->quiesce();
+  process_->synchronize();
   traffic.fold(*context_);
 }
 

@@ -1,6 +1,7 @@
 #include "sim/device/paths.h"
 
 #include "sim/fabric/addresses.h"
+#include "sim/log/notes.h"
 #include "sim/os/error.h"
 
 namespace sv::sim {
@@ -44,6 +45,18 @@ ibv_ah_attr attributes_of(const hw::Path& path) {
       .static_rate = path.static_rate,
       .is_global = path.global,
       .port_num = path.port};
+}
+
+void hint_unknown_address(Fabric& fabric, ProcessId owner, const QpContext& qp,
+                          const hw::Path& path) {
+  const bool by_lid = fabric.device(qp.port.device).link_layer == LinkLayer::infiniband &&
+                      (!path.global || port_with_gid(fabric, path.gid));
+  note(fabric, {.kind = NoteKind::hint, .owner = owner, .qp = qp.ordinal},
+       concat(
+           "QP ", qp.ordinal, " is aimed at ",
+           by_lid ? concat("LID ", Hex{path.lid}) : concat("GID ", describe(path.gid)),
+           ", which is not on this fabric. If its peer is in another `shadowverbs run`, give both "
+           "runs the same --fabric NAME"));
 }
 
 }  // namespace sv::sim

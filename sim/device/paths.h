@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hardware/formats.h"
+#include "sim/fabric/contexts.h"
 #include "sim/fabric/fabric.h"
 
 namespace sv::sim {
@@ -11,5 +12,9 @@ PortId checked_port(const Fabric& fabric, uint32_t device, uint32_t number);
 hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& attributes);
 
 ibv_ah_attr attributes_of(const hw::Path& path);
+
+// Notes that a path leads to no port of this fabric, and what to do about it.
+void hint_unknown_address(Fabric& fabric, ProcessId owner, const QpContext& qp,
+                          const hw::Path& path);
 
 }  // namespace sv::sim

@@ -9,7 +9,6 @@
 #include "sim/fabric/addresses.h"
 #include "sim/log/event_log.h"
 #include "sim/os/error.h"
-#include "sim/transport/wire.h"
 
 namespace sv::sim {
 
@@ -114,7 +113,7 @@ void clear_attributes(Fabric& fabric, ProcessId self, QpContext& qp) {
   qp.announcement = Announcement::owed;
   qp.peer = {};
   qp.path = {};
-  qp.requester.silence = Silence::none;
+  qp.requester.drop_reason = DropReason::none;
 }
 
 ibv_qp_attr attributes_of(const QpContext& qp) {

@@ -4,11 +4,11 @@
 
 #include "sim/config/names.h"
 #include "sim/device/completions.h"
-#include "sim/fabric/events.h"
 #include "sim/log/event_log.h"
 #include "sim/log/notes.h"
 #include "sim/os/text.h"
-#include "sim/process/visit.h"
+#include "sim/process/events.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::sim {
 namespace {
@@ -46,7 +46,7 @@ void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
   // The QP may have been RESET while the one who failed it was stopped.
   if (qp.current_state() != IBV_QPS_ERR) return;
   request_flush(fabric, owner, qp);
-  if (qp.type == IBV_QPT_XRC_RECV) fabric.process(owner).needs_care = true;
+  if (qp.type == IBV_QPT_XRC_RECV) fabric.process(owner).needs_recovery = true;
   Announcement progress = Announcement::owed;
   // Nobody will take over from the owner, so it need not show how far it is.
   const bool is_owner = fabric.process(owner).pid == getpid();
@@ -73,14 +73,14 @@ bool fail_with_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_t
 
 void fail_own_qps(Process& process, uint32_t device) {
   Fabric& fabric = process.fabric();
-  const Visit visit(process, process.id());
+  const PeerAccess access(process, process.id());
   const auto fail = [&](ProcessId owner, QpContext& qp) {
     if (qp.port.device != device || !enter_error(fabric, owner, qp)) return;
     explain(fabric, owner, qp, NoteKind::failure, "the move to ERR",
             {.text = "its device has failed (DEVICE_FATAL)", .injected = true});
     announce_error(fabric, owner, qp);
   };
-  if (visit) for_each_qp(fabric, fail, process.id());
+  if (access) for_each_qp(fabric, fail, process.id());
 }
 
 void explain(Fabric& fabric, ProcessId owner, const QpContext& qp, NoteKind kind,

@@ -60,7 +60,7 @@ void ReceiveQueue::resize(uint32_t capacity) {
       move_claim(view_->wqe(index), larger.wqe(index));
     }
     context_->storage = storage.ref();
-    process_.quiesce();
+    process_.synchronize();
     storage_ = std::move(storage);
     slots_ = std::bit_ceil(capacity);
     view_.emplace(larger);

@@ -2,7 +2,7 @@
 
 namespace sv::sim {
 
-// A resize waits for its visitors, or revokes them, before the next begins: one hop is enough.
+// A resize waits for its accessors, or revokes them, before the next begins: one hop is enough.
 std::atomic<ReceiveClaim>& ReceiveView::claim_of(uint32_t slot) const {
   std::atomic<ReceiveClaim>& here = wqe(slot).claim;
   if (here.load() != ReceiveClaim::moved()) return here;

@@ -48,7 +48,7 @@ class ReceiveView {
   }
 
   // Takes the next receive for the QP `taker`. `hold(HeldReceive)` records a step, and is false if
-  // it may not be made. `is_revoked()` is of the visits that this relies on.
+  // it may not be made. `is_revoked()` is of the accesses that this relies on.
   template <class Hold, class IsRevoked>
   bool take(hw::Qpn taker, Hold hold, IsRevoked is_revoked) const {
     if (queue_.shared) return take_shared(taker, hold, is_revoked);

@@ -1,5 +1,5 @@
 // The state of QPs, CQs and receive queues that an adapter would hold. Each lies in its owner's
-// arena; other processes reach it during a Visit.
+// arena; other processes reach it during a PeerAccess.
 #pragma once
 
 #include <array>
@@ -168,7 +168,7 @@ enum class Waiting : uint8_t {
 };
 
 // Why a packet got no answer.
-enum class Silence : uint8_t {
+enum class DropReason : uint8_t {
   none,
   no_such_address,
   no_such_qp,
@@ -197,7 +197,7 @@ struct alignas(kCacheLine) RequesterStatus {
   std::atomic<uint32_t> covered;   // by a CQE
   std::atomic<uint32_t> freed;     // by a poll
   std::atomic<Waiting> waiting;
-  std::atomic<Silence> silence;  // the latest, since the last progress
+  std::atomic<DropReason> drop_reason;  // the latest, since the last progress
   Traffic traffic;
 };
 

@@ -16,7 +16,7 @@ inline NumberBlock block_of(const Fabric& fabric, hw::Qpn number) {
   return fabric.header().number_blocks[number.value() / kNumbersPerBlock];
 }
 
-// To do more than read the result, be visiting the block's owner.
+// To do more than read the result, hold a PeerAccess to the block's owner.
 template <class Context>
 Context* look_up(const Fabric& fabric, NumberBlock block, hw::Qpn number, Numbered kind) {
   if (!block.page) return nullptr;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "sim/fabric/layout.h"
@@ -131,5 +132,11 @@ class Fabric {
   mutable std::atomic<uint64_t> checked_bytes_ = sizeof(FabricLayout);
   FabricConfig config_;  // a copy that other processes cannot damage
 };
+
+// The slots in use, free ones among them.
+inline std::span<RuleRecord> rule_records(const Fabric& fabric) {
+  return std::span(fabric.layout().rules)
+      .first(std::min(fabric.header().rule_slots_used.load(), kMaxRules));
+}
 
 }  // namespace sv::sim

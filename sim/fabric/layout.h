@@ -6,9 +6,9 @@
 
 #include "sim/config/config.h"
 #include "sim/fabric/counters.h"
+#include "sim/fabric/log_records.h"
 #include "sim/fabric/process_record.h"
-#include "sim/faults/rule_record.h"
-#include "sim/log/records.h"
+#include "sim/fabric/rule_record.h"
 
 namespace sv::sim {
 

@@ -32,14 +32,14 @@ struct alignas(8) Copier {
   int32_t thread;
 };
 
-// Held by a thread while it touches this process's shared objects or memory: see Visit.
-struct alignas(kCacheLine) VisitSlot {
+// Held by a thread while it touches this process's shared objects or memory: see PeerAccess.
+struct alignas(kCacheLine) AccessSlot {
   static constexpr uint64_t kRevoked = uint64_t{1} << 31;
-  static constexpr uint64_t kQuarantined = uint64_t{1} << 30;  // the host has seen the revocation
-  static constexpr uint64_t kVisitorMask = (uint64_t{1} << 30) - 1;
-  static constexpr uint64_t kOneVisit = uint64_t{1} << 32;
+  static constexpr uint64_t kQuarantined = uint64_t{1} << 30;  // the target has seen the revocation
+  static constexpr uint64_t kAccessorMask = (uint64_t{1} << 30) - 1;
+  static constexpr uint64_t kOneAccess = uint64_t{1} << 32;
 
-  // The number of visits so far, whether this one is revoked, and the visitor if there is one.
+  // The number of accesses so far, whether this one is revoked, and the accessor if there is one.
   std::atomic<uint64_t> state;
   std::atomic<Copier> last_copier;
   // The kernel reads these when a copy starts, so that spoiling the first stops the copy.
@@ -58,7 +58,7 @@ struct Listener {
 };
 
 struct ProcessRecord {
-  static constexpr size_t kVisitSlots = 32;
+  static constexpr size_t kAccessSlots = 32;
   static constexpr size_t kKeyChunks = 4608;
   static constexpr size_t kListeners = 1024;
 
@@ -78,16 +78,16 @@ struct ProcessRecord {
   std::atomic<Time> next_deadline;
   std::atomic<uint32_t> blocked_in;  // 1 + the Verb that a thread last went to sleep in, or 0
   std::atomic<uint32_t> folding;     // TrafficFolds under way
-  std::atomic<bool> needs_care;      // see look_after_qps
+  std::atomic<bool> needs_recovery;  // see recover_qps
   std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
 
   std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxDevices> usage;
   std::array<std::atomic<Listener>, kListeners> listeners;
   std::array<std::atomic<Ref<KeyChunk>>, kKeyChunks> key_chunks;
 
-  // Last, as it alone is not cleared for a new tenant: a visitor may be about to find its host
+  // Last, as it alone is not cleared for a new tenant: an accessor may be about to find its target
   // gone.
-  std::array<VisitSlot, kVisitSlots> visits;
+  std::array<AccessSlot, kAccessSlots> accesses;
 };
 
 }  // namespace sv::sim

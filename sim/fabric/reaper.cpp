@@ -4,15 +4,15 @@
 #include <filesystem>
 
 #include "sim/fabric/directory.h"
-#include "sim/fabric/events.h"
+#include "sim/os/text.h"
 
 namespace sv::sim {
 namespace {
 
-bool has_live_visitor(const Fabric& fabric, ProcessId id) {
-  return std::ranges::any_of(fabric.process(id).visits, [&](const VisitSlot& slot) {
-    const ProcessId visitor(slot.state & VisitSlot::kVisitorMask);
-    return visitor && fabric.is_alive(visitor);
+bool has_live_accessor(const Fabric& fabric, ProcessId id) {
+  return std::ranges::any_of(fabric.process(id).accesses, [&](const AccessSlot& slot) {
+    const ProcessId accessor(slot.state & AccessSlot::kAccessorMask);
+    return accessor && fabric.is_alive(accessor);
   });
 }
 
@@ -54,6 +54,8 @@ void release(Fabric& fabric, ProcessId id) {
 
 }  // namespace
 
+std::string channel_prefix(ProcessId owner) { return concat("process-", owner.value(), "-"); }
+
 bool try_take(pthread_mutex_t& mutex) {
   const int result = pthread_mutex_trylock(&mutex);
   if (result == EOWNERDEAD) pthread_mutex_consistent(&mutex);
@@ -63,7 +65,7 @@ bool try_take(pthread_mutex_t& mutex) {
 void reap_dead(Fabric& fabric) {
   fabric.for_each_process([&](ProcessId id) {
     ProcessSlot& slot = fabric.header().processes[id.slot()];
-    if (fabric.is_alive(id) || has_live_visitor(fabric, id) || !try_take(slot.reaping)) return;
+    if (fabric.is_alive(id) || has_live_accessor(fabric, id) || !try_take(slot.reaping)) return;
     if (slot.tenant == id) {
       release(fabric, id);
       slot.tenant = ProcessId{};

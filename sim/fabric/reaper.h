@@ -11,4 +11,7 @@ void reap_dead(Fabric& fabric);
 // Takes a robust mutex unless a live thread has it.
 bool try_take(pthread_mutex_t& mutex);
 
+// How the names of a process's files in the fabric's folder begin: they go when it has gone.
+std::string channel_prefix(ProcessId owner);
+
 }  // namespace sv::sim

@@ -4,10 +4,10 @@
 
 #include "sim/device/completions.h"
 #include "sim/device/qp_errors.h"
-#include "sim/fabric/events.h"
 #include "sim/faults/rulebook.h"
 #include "sim/os/text.h"
-#include "sim/process/visit.h"
+#include "sim/process/events.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::sim {
 namespace {
@@ -70,7 +70,7 @@ class QpAction {
 
 bool act_on_own_qps(Process& process, const Rule& rule, std::optional<uint32_t> device) {
   Fabric& fabric = process.fabric();
-  const Visit visit(process, process.id());
+  const PeerAccess access(process, process.id());
   QpAction action(fabric, rule, process.id(), Queue::send);
   bool acted = false;
   const auto apply = [&](ProcessId owner, QpContext& qp) {
@@ -81,7 +81,7 @@ bool act_on_own_qps(Process& process, const Rule& rule, std::optional<uint32_t> 
       acted = action.apply(qp) || acted;
     }
   };
-  if (visit) for_each_qp(fabric, apply, process.id());
+  if (access) for_each_qp(fabric, apply, process.id());
   return acted;
 }
 
@@ -111,8 +111,8 @@ void perform(Process& process, const ArmedRule& rule, const FaultTarget& target)
     if (rule.action == Action::device_fatal) fail_own_qps(process, target.party.port.device);
   } else if (is_for_connection_manager(rule.action)) {
     if (!hold.is_armed()) return;
-    rule.record->ordered_device = target.party.port.device;
-    ++rule.record->orders;
+    rule.record->broadcast_device = target.party.port.device;
+    ++rule.record->broadcasts;
     fabric.wake_all();
   } else if (rule.action == Action::async_event && is_port_event(rule.event)) {
     PortId port = target.party.port;
@@ -125,7 +125,7 @@ void perform(Process& process, const ArmedRule& rule, const FaultTarget& target)
   }
 }
 
-bool obey_order(Process& process, const Rule& rule) {
+bool obey_broadcast(Process& process, const Rule& rule) {
   if (is_impairment(rule.action) || is_for_connection_manager(rule.action)) return false;
   return rule.action == Action::async_event && is_port_event(rule.event)
              ? raise_on_own_ports(process, rule)

@@ -16,13 +16,13 @@ Reason injected_by(const Rule& rule);
 struct FaultTarget {
   Identity party;
   ProcessId owner;
-  QpContext* qp = nullptr;  // another process's only during a visit; null for all of our own
+  QpContext* qp = nullptr;  // another process's only during a PeerAccess; null for all of our own
   Queue queue = Queue::send;
 };
 
 void perform(Process& process, const ArmedRule& rule, const FaultTarget& target);
 
-// This process's part of what a rule has ordered all to do. False if there was nothing to act on.
-bool obey_order(Process& process, const Rule& rule);
+// This process's part of what a rule has broadcast. False if there was nothing to act on.
+bool obey_broadcast(Process& process, const Rule& rule);
 
 }  // namespace sv::sim

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "sim/faults/impairments.h"
-#include "sim/faults/rule_set.h"
+#include "sim/process/rule_set.h"
 
 namespace sv::sim {
 

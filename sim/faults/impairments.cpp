@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "sim/fabric/addresses.h"
-#include "sim/fabric/events.h"
 #include "sim/faults/rulebook.h"
+#include "sim/process/events.h"
 
 namespace sv::sim {
 namespace {
@@ -80,7 +80,8 @@ Time next_step(const Fabric& fabric, RuleRecord& record) {
   const RuleHold hold(record, record.id);
   if (!hold.is_armed()) return kNever;
   if (const Time end = record.ends_at; end != Time{}) return end;
-  return record.rule.on == Point::time && record.orders == 0 ? due_time(fabric, record) : kNever;
+  return record.rule.on == Point::time && record.broadcasts == 0 ? due_time(fabric, record)
+                                                                 : kNever;
 }
 
 void take_step(Fabric& fabric, RuleRecord& record) {
@@ -90,7 +91,7 @@ void take_step(Fabric& fabric, RuleRecord& record) {
   if (!hold.is_armed() || next_step(fabric, record) > fabric.now()) return;
   if (end != Time{}) return end_impairment(fabric, hold);
   uint32_t none = 0;
-  if (record.rule.on != Point::time || !record.orders.compare_exchange_strong(none, 1)) return;
+  if (record.rule.on != Point::time || !record.broadcasts.compare_exchange_strong(none, 1)) return;
   if (!is_impairment(record.rule.action)) return fabric.wake_all();
   count_firing(fabric, hold, {}, ++record.matched);
   begin_impairment(fabric, record.rule, hold, nullptr);
@@ -120,17 +121,17 @@ Condition first_mismatch(const Party& party, const Identity& identity) {
   return Condition::qp_type;
 }
 
-Silence obstacle_between(const Fabric& fabric, const Identity& from, const Identity& to) {
-  if (!is_impaired(fabric)) return Silence::none;
+DropReason obstacle_between(const Fabric& fabric, const Identity& from, const Identity& to) {
+  if (!is_impaired(fabric)) return DropReason::none;
   if (fabric.is_fatal(from.port.device) || fabric.is_fatal(to.port.device)) {
-    return Silence::device_fatal;
+    return DropReason::device_fatal;
   }
-  if (!fabric.is_active(from.port) || !fabric.is_active(to.port)) return Silence::port_down;
+  if (!fabric.is_active(from.port) || !fabric.is_active(to.port)) return DropReason::port_down;
   const Time now = fabric.now();
   for (const RuleRecord& record : rule_records(fabric)) {
-    if (now < record.ends_at.load() && cuts(record, from, to)) return Silence::partition;
+    if (now < record.ends_at.load() && cuts(record, from, to)) return DropReason::partition;
   }
-  return Silence::none;
+  return DropReason::none;
 }
 
 bool is_impairment(Action action) { return action >= Action::port_down; }

@@ -28,8 +28,8 @@ inline bool is_impaired(const Fabric& fabric) {
   return fabric.header().impairments.load(std::memory_order_relaxed) != 0;
 }
 
-// Silence::none if traffic gets from one to the other.
-Silence obstacle_between(const Fabric& fabric, const Identity& from, const Identity& to);
+// DropReason::none if traffic gets from one to the other.
+DropReason obstacle_between(const Fabric& fabric, const Identity& from, const Identity& to);
 
 bool is_impairment(Action action);
 

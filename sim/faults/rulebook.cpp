@@ -52,11 +52,6 @@ std::string describe_selector(const Selector& selector) {
 
 }  // namespace
 
-std::span<RuleRecord> rule_records(const Fabric& fabric) {
-  return std::span(fabric.layout().rules)
-      .first(std::min(fabric.header().rule_slots_used.load(), kMaxRules));
-}
-
 std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> rules) {
   std::vector<uint32_t> ids;
   if (rules.empty()) return ids;

@@ -35,7 +35,4 @@ std::string label_of(const Rule& rule);
 
 void count_firing(Fabric& fabric, const RuleHold& hold, Subject subject, uint64_t match_number);
 
-// The slots in use, free ones among them.
-std::span<RuleRecord> rule_records(const Fabric& fabric);
-
 }  // namespace sv::sim

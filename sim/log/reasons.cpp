@@ -4,7 +4,7 @@
 
 namespace sv::sim {
 
-std::string_view describe(Silence silence) {
+std::string_view describe(DropReason reason) {
   static constexpr auto kReasons = std::to_array<std::string_view>({
       "the answer was lost or late",
       "its address is not on this fabric",
@@ -26,8 +26,8 @@ std::string_view describe(Silence silence) {
       "a rule dropped it",
       "a stopped process holds the peer's QP",
   });
-  static_assert(kReasons.size() == static_cast<size_t>(Silence::peer_stuck) + 1);
-  return name_in(kReasons, silence);
+  static_assert(kReasons.size() == static_cast<size_t>(DropReason::peer_stuck) + 1);
+  return name_in(kReasons, reason);
 }
 
 std::string_view describe(Waiting waiting) {

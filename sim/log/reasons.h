@@ -8,7 +8,7 @@
 namespace sv::sim {
 
 // Completes "no answer came because ...".
-std::string_view describe(Silence silence);
+std::string_view describe(DropReason reason);
 
 // Completes "the send queue is waiting for ...".
 std::string_view describe(Waiting waiting);

@@ -1,5 +1,5 @@
 // The owner's side of memory keys: making and ending regions and windows. After anything that
-// ends a key, Process::quiesce() waits for the accesses that had already passed their check.
+// ends a key, Process::synchronize() waits for the accesses that had already passed their check.
 #pragma once
 
 #include <deque>
@@ -7,8 +7,8 @@
 #include <optional>
 #include <set>
 
+#include "sim/memory/arena.h"
 #include "sim/memory/keys.h"
-#include "sim/process/arena.h"
 
 namespace sv::sim {
 

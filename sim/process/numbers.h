@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "sim/fabric/directory.h"
-#include "sim/process/arena.h"
+#include "sim/memory/arena.h"
 
 namespace sv::sim {
 

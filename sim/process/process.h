@@ -1,37 +1,30 @@
-// This process's place on the fabric, and the one sleeping thread that serves it.
+// What this process has on the fabric. sim/service makes it, and has the thread that serves it.
 #pragma once
 
 #include <functional>
-#include <future>
 #include <memory>
 #include <mutex>
-#include <thread>
 
-#include "sim/faults/orders.h"
-#include "sim/faults/rule_set.h"
+#include "sim/memory/arena.h"
 #include "sim/memory/key_table.h"
-#include "sim/memory/peer_memory.h"
-#include "sim/process/arena.h"
-#include "sim/process/crowding.h"
 #include "sim/process/doorbells.h"
 #include "sim/process/numbers.h"
+#include "sim/process/oversubscription.h"
+#include "sim/process/peer_memory.h"
+#include "sim/process/rule_set.h"
 #include "sim/process/timers.h"
 
 namespace sv::sim {
-
-// The fabric that the environment names, mapped once and for good. Throws sim::Error.
-Fabric& own_fabric();
 
 class Process {
  public:
   static constexpr Duration kTick = std::chrono::milliseconds(100);
 
-  // Joins the fabric unless already on it; the process leaves when the last pointer goes. After a
-  // fork the child gets one of its own. Throws sim::Error.
-  static std::shared_ptr<Process> current();
+  Process(Fabric& fabric, ProcessId id);
 
   // In a forked child, of the parent's: touch nothing that belongs to it, its locks included.
   bool is_inherited() const { return inherited_; }
+  void mark_inherited() { inherited_ = true; }
 
   Fabric& fabric() const { return fabric_; }
   ProcessId id() const { return id_; }
@@ -50,10 +43,11 @@ class Process {
   // wakes it; a peer's death is seen by the next tick.
   using Hook = std::function<void()>;
   [[nodiscard]] std::shared_ptr<Hook> add_hook(Hook hook);
+  void run_hooks();
 
-  // Waits until each Visit to this process that has begun is over, or can do no more harm.
-  // Never call it while visiting.
-  void quiesce();
+  // Waits until each PeerAccess to this process that has begun is over, or can do no more harm.
+  // Never call it during one.
+  void synchronize();
 
   // For a thread that polls or is about to wait: does what has been put off or has come due.
   bool has_work() const { return doorbells_.pending() || timers_.next() != kNever; }
@@ -61,24 +55,15 @@ class Process {
 
   // How many empty polls a thread may spin for before it gives way; 0 while nobody else wants its
   // processor.
-  uint32_t spin_limit() const { return crowding_.spin_limit(); }
-  bool is_crowded() const { return crowding_.is_crowded(); }
+  uint32_t spin_limit() const { return oversubscription_.spin_limit(); }
+  bool is_oversubscribed() const { return oversubscription_.is_oversubscribed(); }
+  void measure_load() { oversubscription_.measure(fabric_); }
 
  private:
-  Process(Fabric& fabric, ProcessId id);
-  static std::shared_ptr<Process> start();
-  static void live(std::promise<Process*> started);
-  static void end(Process* process);
-  static void before_fork();
-  static void after_fork();
-  void serve();
-  void attend();
-  void tidy();
-
   Fabric& fabric_;
   const ProcessId id_;
   bool inherited_ = false;
-  Crowding crowding_;
+  Oversubscription oversubscription_;
   Arena arena_;
   Timers timers_;
   Doorbells doorbells_;
@@ -89,15 +74,6 @@ class Process {
 
   std::mutex hooks_mutex_;
   std::vector<std::weak_ptr<Hook>> hooks_;
-
-  // The service thread's own.
-  OrderReader orders_;
-  std::bitset<kMaxDevices> failed_devices_;
-  Time rules_due_ = kNever;
-
-  std::mutex serving_;  // held by the service thread while it works
-  std::thread thread_;
-  std::atomic<bool> stopping_ = false;
 };
 
 }  // namespace sv::sim

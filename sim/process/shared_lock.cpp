@@ -13,8 +13,8 @@ bool SharedLock::contend(Fabric& fabric) {
   }
   // Threads of one process are stopped together, so one of our own is only slow.
   if (holder_in(seen) == holder_in(mine_)) return false;
-  const ProcessId host(static_cast<uint32_t>(seen >> 32) % kMaxProcesses, 0);
-  return disarm_if_still(fabric, host, holder_in(seen)) &&
+  const ProcessId target(static_cast<uint32_t>(seen >> 32) % kMaxProcesses, 0);
+  return disarm_if_still(fabric, target, holder_in(seen)) &&
          word_.compare_exchange_strong(seen, mine_);
 }
 

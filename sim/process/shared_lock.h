@@ -1,24 +1,24 @@
 #pragma once
 
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::sim {
 
-// A lock in shared memory, taken during a visit. It never waits long, and is taken from a holder
-// that has died or been stopped. The word has the holder below. Above are the slot of the host
-// that it visits and the visit's number, which keeps a late taker from robbing its next visit.
+// A lock in shared memory, taken during an access. It never waits long, and is taken from a holder
+// that has died or been stopped. The word has the holder below. Above are the slot of the target
+// that it accesses and the access's number, which keeps a late taker from robbing its next access.
 class SharedLock {
  public:
-  SharedLock(const Visit& visit, std::atomic<uint64_t>& word, std::try_to_lock_t /*tag*/)
+  SharedLock(const PeerAccess& access, std::atomic<uint64_t>& word, std::try_to_lock_t /*tag*/)
       : word_(word),
-        mine_(uint64_t{visit.number() * kMaxProcesses + visit.host().slot()} << 32 |
-              visit.visitor().id().value()) {
+        mine_(uint64_t{access.number() * kMaxProcesses + access.target().slot()} << 32 |
+              access.accessor().id().value()) {
     uint64_t free = 0;
-    held_ = !visit.is_revoked() && word.compare_exchange_strong(free, mine_);
+    held_ = !access.is_revoked() && word.compare_exchange_strong(free, mine_);
   }
-  SharedLock(const Visit& visit, std::atomic<uint64_t>& word)
-      : SharedLock(visit, word, std::try_to_lock) {
-    held_ = held_ || (!visit.is_revoked() && contend(visit.fabric()));
+  SharedLock(const PeerAccess& access, std::atomic<uint64_t>& word)
+      : SharedLock(access, word, std::try_to_lock) {
+    held_ = held_ || (!access.is_revoked() && contend(access.fabric()));
   }
   SharedLock(const SharedLock&) = delete;
   SharedLock& operator=(const SharedLock&) = delete;

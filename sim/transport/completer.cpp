@@ -7,7 +7,7 @@
 #include "sim/log/notes.h"
 #include "sim/log/reasons.h"
 #include "sim/os/text.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 #include "sim/transport/requester.h"
 
 namespace sv::sim {
@@ -29,12 +29,12 @@ static_assert(rnr_pause(0) == std::chrono::microseconds(655360));
 
 void Requester::on_response(const Response& response) {
   if (response.kind == ResponseKind::none) {
-    if (response.silence != Silence::none) note_silence(response.silence);
+    if (response.silence != DropReason::none) note_silence(response.silence);
     return;
   }
   if (response.psn.since(acknowledged_psn_) >= sent_psn_.since(acknowledged_psn_)) [[unlikely]] {
     // Old news, or about packets that we never sent.
-    if (response.psn != acknowledged_psn_.previous()) note_silence(Silence::out_of_sequence);
+    if (response.psn != acknowledged_psn_.previous()) note_silence(DropReason::out_of_sequence);
     if (response.kind != ResponseKind::sequence_nak) return;
     count(Counter::packet_seq_err);
     if (response.psn == sent_psn_) acknowledge_before(sent_psn_);
@@ -69,7 +69,7 @@ void Requester::advance_to(hw::Psn psn) {
   rnr_retries_left_ = connection_.rnr_retry;
   recovering_ = false;
   ack_deadline_ = kNever;
-  if (silence_ != Silence::none) qp_.requester.silence = silence_ = Silence::none;
+  if (silence_ != DropReason::none) qp_.requester.drop_reason = silence_ = DropReason::none;
   if (psn == progress(oldest_).end_psn()) finish_oldest();
 }
 
@@ -80,7 +80,7 @@ void Requester::on_fetched(const Response& response) {
     return fail_oldest(IBV_WC_BAD_RESP_ERR, {"the response is of another kind than the request"});
   }
   if (!is_read || !response.has_landed) {
-    const Visit own_memory(process_, process_.id());
+    const PeerAccess own_memory(process_, process_.id());
     if (!own_memory) return;  // as if it had been lost
     Pieces whole;
     bool careful = false;
@@ -147,7 +147,7 @@ void Requester::on_rnr(const Response& response) {
              .code = static_cast<uint8_t>(Waiting::rnr),
              .psn = acknowledged_psn_,
              .count = rnr_retries_left_});
-  qp_.requester.silence = silence_ = Silence::no_receive;
+  qp_.requester.drop_reason = silence_ = DropReason::no_receive;
   rewind();
   pause_for(Waiting::rnr, fabric_.scaled(rnr_pause(response.rnr_timer)));
 }
@@ -170,8 +170,8 @@ bool Requester::use_retry(Waiting cause) {
       connection_.retry_count == kUnlimited && behaviour().retry_7_is_unlimited;
   if (!is_unlimited && retries_left_-- == 0) {
     const Firing& rule = progress(oldest_).fault;
-    const bool injected = silence_ == Silence::injected || silence_ == Silence::partition ||
-                          silence_ == Silence::port_down || silence_ == Silence::device_fatal;
+    const bool injected = silence_ == DropReason::injected || silence_ == DropReason::partition ||
+                          silence_ == DropReason::port_down || silence_ == DropReason::device_fatal;
     fail_oldest(
         IBV_WC_RETRY_EXC_ERR,
         {.text = concat("no answer came to ", connection_.retry_count + 1, " tries, because ",
@@ -195,17 +195,17 @@ void Requester::rewind() {
   recovering_ = true;
 }
 
-void Requester::note_silence(Silence why) {
+void Requester::note_silence(DropReason why) {
   if (!connection_.is_reliable) {
     // The responder has explained these two itself.
-    if (why == Silence::receive_too_short || why == Silence::refused) return;
+    if (why == DropReason::receive_too_short || why == DropReason::refused) return;
     return explain(fabric_, process_.id(), qp_, NoteKind::loss, "a message was lost",
                    {.text = std::string(describe(why)),
-                    .injected = why >= Silence::port_down && why <= Silence::injected});
+                    .injected = why >= DropReason::port_down && why <= DropReason::injected});
   }
   // Packets behind a gap are dropped for that alone, which would hide what made the gap.
-  if (silence_ == Silence::none || why != Silence::out_of_sequence)
-    qp_.requester.silence = silence_ = why;
+  if (silence_ == DropReason::none || why != DropReason::out_of_sequence)
+    qp_.requester.drop_reason = silence_ = why;
 }
 
 void Requester::finish_oldest() {

@@ -4,7 +4,7 @@
 #include "sim/faults/actions.h"
 #include "sim/log/event_log.h"
 #include "sim/os/mappings.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 #include "sim/transport/packet_log.h"
 
 namespace sv::sim {
@@ -137,7 +137,7 @@ void Link::enter(Lane& lane, Packet packet, PacketKind kind) {
     if (!is_general(rule->action)) continue;
     const hw::Qpn qpn = point == ours ? qp_.qpn : peer_qpn;
     const NumberBlock block = block_of(fabric, qpn);
-    const Visit visit(process_, block.owner);
+    const PeerAccess visit(process_, block.owner);
     QpContext* qp = visit ? find_qp(fabric, block, qpn) : nullptr;
     if (qp != nullptr)
       perform(process_, *rule, {identity_of(fabric, block.owner, *qp), block.owner, qp});
@@ -154,7 +154,7 @@ void Link::corrupt(Packet& packet) const {
 }
 
 void Link::lose(const Packet& packet, bool is_outward) {
-  loss_ = Silence::injected;
+  loss_ = DropReason::injected;
   Fabric& fabric = process_.fabric();
   if (!fabric.records(Recording::events)) return;
   const NumberBlock block = block_of(fabric, packet.request.destination);
@@ -164,9 +164,9 @@ void Link::lose(const Packet& packet, bool is_outward) {
     const iovec payload = piece(packet.bytes.data(), packet.bytes.size());
     request.data = {&payload, 1};
     log_request(fabric, process_.id(), qp_, request, block.owner, peer);
-    log_drop(fabric, process_.id(), qp_, request.psn, Silence::injected);
+    log_drop(fabric, process_.id(), qp_, request.psn, DropReason::injected);
   } else if (peer != nullptr) {
-    log_drop(fabric, block.owner, *peer, packet.response.psn, Silence::injected);
+    log_drop(fabric, block.owner, *peer, packet.response.psn, DropReason::injected);
   }
 }
 
@@ -202,7 +202,7 @@ void Link::deliver(Packet& packet, Time now) {
     return;
   }
   stalled_since_.reset();
-  if (response.silence != Silence::none) loss_ = response.silence;
+  if (response.silence != DropReason::none) loss_ = response.silence;
   if (response.kind != ResponseKind::none) answer(packet.request, response, packet.bytes);
   outward_.queue.pop_front();
 }

@@ -83,7 +83,7 @@ class Link {
   Lane outward_;
   Lane homeward_;
   Packet received_;
-  std::optional<Silence> loss_;
+  std::optional<DropReason> loss_;
   std::optional<Time> stalled_since_;
 };
 

@@ -50,7 +50,7 @@ void log_response(Fabric& fabric, ProcessId owner, const QpContext& responder,
                   const Request& request, const Response& response, ProcessId requester_owner,
                   const QpContext& requester) {
   if (response.kind == ResponseKind::none) {
-    if (response.silence == Silence::none || response.busy) return;
+    if (response.silence == DropReason::none || response.busy) return;
     return log_drop(fabric, requester_owner, requester, request.psn, response.silence);
   }
   Event event{.kind = EventKind::response,
@@ -74,7 +74,8 @@ void log_response(Fabric& fabric, ProcessId owner, const QpContext& responder,
   log_event(fabric, owner, responder, event);
 }
 
-void log_drop(Fabric& fabric, ProcessId owner, const QpContext& sender, hw::Psn psn, Silence why) {
+void log_drop(Fabric& fabric, ProcessId owner, const QpContext& sender, hw::Psn psn,
+              DropReason why) {
   log_event(fabric, owner, sender,
             {.kind = EventKind::dropped, .code = static_cast<uint8_t>(why), .psn = psn});
 }

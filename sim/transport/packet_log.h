@@ -11,6 +11,7 @@ void log_request(Fabric& fabric, ProcessId owner, const QpContext& sender, const
 void log_response(Fabric& fabric, ProcessId owner, const QpContext& responder,
                   const Request& request, const Response& response, ProcessId requester_owner,
                   const QpContext& requester);
-void log_drop(Fabric& fabric, ProcessId owner, const QpContext& sender, hw::Psn psn, Silence why);
+void log_drop(Fabric& fabric, ProcessId owner, const QpContext& sender, hw::Psn psn,
+              DropReason why);
 
 }  // namespace sv::sim

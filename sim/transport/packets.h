@@ -6,9 +6,9 @@
 
 #include "hardware/formats.h"
 #include "sim/fabric/contexts.h"
-#include "sim/faults/rule_set.h"
 #include "sim/memory/keys.h"
 #include "sim/memory/pieces.h"
+#include "sim/process/rule_set.h"
 
 namespace sv::sim {
 
@@ -46,10 +46,10 @@ struct Request {
 
 struct Response {
   ResponseKind kind = ResponseKind::none;
-  Silence silence = Silence::none;  // why there is none
-  bool busy = false;                // nothing was done: send it again after `pause`
-  bool local_fault = false;         // the requester's own memory is not mapped
-  bool has_landed = false;          // READ data went straight to the WR's buffers
+  DropReason silence = DropReason::none;  // why there is none
+  bool busy = false;                      // nothing was done: send it again after `pause`
+  bool local_fault = false;               // the requester's own memory is not mapped
+  bool has_landed = false;                // READ data went straight to the WR's buffers
   uint8_t rnr_timer = 0;
   hw::Psn psn;
   uint32_t packets = 1;  // of READ data
@@ -58,8 +58,8 @@ struct Response {
   std::span<const std::byte> payload;    // of READ data that has not landed yet
   std::shared_ptr<const Reason> reason;  // of a NAK
 
-  static Response silent(Silence why) { return {.silence = why}; }
-  static Response not_now(Silence why, Duration pause = {}) {
+  static Response silent(DropReason why) { return {.silence = why}; }
+  static Response not_now(DropReason why, Duration pause = {}) {
     return {.silence = why, .busy = true, .pause = pause};
   }
 };

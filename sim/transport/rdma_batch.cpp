@@ -40,8 +40,8 @@ bool carry_batch(Process& process, const QpContext& sender, const RdmaBatch& bat
   Fabric& fabric = process.fabric();
   const NumberBlock block = block_of(fabric, sender.peer);
   if (!block.owner) return false;
-  const Visit own_memory(process, process.id());
-  const Visit visit(process, block.owner);
+  const PeerAccess own_memory(process, process.id());
+  const PeerAccess visit(process, block.owner);
   QpContext* peer = own_memory && visit ? find_qp(fabric, block, sender.peer) : nullptr;
   if (peer == nullptr) return false;
   ResponderState& state = peer->responder;
@@ -66,7 +66,7 @@ bool carry_batch(Process& process, const QpContext& sender, const RdmaBatch& bat
     append(theirs, remote);
     bytes += wqe->length;
   }
-  const auto way = reads ? PeerMemory::Way::from_host : PeerMemory::Way::to_host;
+  const auto way = reads ? PeerMemory::Way::from_target : PeerMemory::Way::to_target;
   if (process.peers().copy(visit, way, list(ours), list(theirs), false) != Copied::all)
     return false;
   const auto count = static_cast<uint32_t>(batch.size());

@@ -4,9 +4,9 @@
 
 #include "sim/device/completions.h"
 #include "sim/device/qp_errors.h"
-#include "sim/fabric/events.h"
 #include "sim/log/stack.h"
 #include "sim/os/hash.h"
+#include "sim/process/events.h"
 
 namespace sv::sim {
 
@@ -79,7 +79,7 @@ hw::WqeOffset Requester::halt() {
   paused_until_ = {};
   ack_deadline_ = kNever;
   busy_since_.reset();
-  silence_ = Silence::none;
+  silence_ = DropReason::none;
   qp_.requester.finished = qp_.requester.covered = posted_.value();
   qp_.requester.waiting = waiting_ = Waiting::nothing;
   return posted_;

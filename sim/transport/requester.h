@@ -130,7 +130,7 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   void write_pending_cqe();
   void write_cqe(hw::WqeOffset offset, hw::CqeKind kind, ibv_wc_status status,
                  uint32_t completions);
-  void note_silence(Silence why);
+  void note_silence(DropReason why);
 
   void count(Counter counter) const { sim::count(fabric_, connection_.port, counter); }
   const Behaviour& behaviour() const { return fabric_.behaviour(connection_.port.device); }
@@ -176,7 +176,7 @@ class Requester final : public Doorbell, public std::enable_shared_from_this<Req
   bool drain_event_ = false;
   bool doorbell_put_off_ = false;
   uint64_t doorbells_ = 0;
-  Silence silence_ = Silence::none;
+  DropReason silence_ = DropReason::none;
   Waiting waiting_ = Waiting::nothing;
   Time paused_until_{};  // 0 when not paused
   Time ack_deadline_ = kNever;

@@ -4,7 +4,7 @@
 #include "sim/faults/rulebook.h"
 #include "sim/memory/unmapped.h"
 #include "sim/os/text.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 #include "sim/transport/packet_log.h"
 #include "sim/transport/requester.h"
 
@@ -114,7 +114,7 @@ bool Requester::execute_local(const hw::SendWqe& work) {
       work.opcode == hw::Opcode::local_inv
           ? invalidate_window(keys.find(key), key, connection_.pd, std::nullopt)
           : keys.unbind_for(work.binding, connection_.pd);
-  if (!failure) process_.quiesce();
+  if (!failure) process_.synchronize();
   if (!failure && work.opcode == hw::Opcode::bind_mw)
     failure = keys.bind(work.binding, connection_.pd, qp_.qpn);
   if (failure) return fail_when_oldest(IBV_WC_MW_BIND_ERR, *failure);
@@ -211,7 +211,7 @@ bool Requester::transmit(const hw::SendWqe& work, Progress& state) {
     return wait_for(Waiting::ack);
   const OpcodeInfo& opcode = info(work.opcode);
   // ibv_dereg_mr waits for this visit, as it does for a peer's.
-  std::optional<Visit> own_memory;
+  std::optional<PeerAccess> own_memory;
   if (!work.inlined && !own_memory.emplace(process_, process_.id()))
     return pause_for(Waiting::peer, kBusyPause);
 
@@ -235,8 +235,8 @@ bool Requester::transmit(const hw::SendWqe& work, Progress& state) {
   };
   const bool is_doomed = state.fault && request.refusal == nullptr;
   if (is_doomed || (connection_.type == IBV_QPT_UD && work.length > connection_.mtu)) [[unlikely]] {
-    log_drop(fabric_, process_.id(), qp_, request.psn, Silence::injected);
-    if (is_doomed) note_silence(Silence::injected);
+    log_drop(fabric_, process_.id(), qp_, request.psn, DropReason::injected);
+    if (is_doomed) note_silence(DropReason::injected);
     note_sent(request, state);
     return true;
   }

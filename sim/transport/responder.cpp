@@ -2,9 +2,9 @@
 
 #include "sim/config/opcodes.h"
 #include "sim/device/qp_errors.h"
-#include "sim/fabric/events.h"
 #include "sim/faults/actions.h"
 #include "sim/os/text.h"
+#include "sim/process/events.h"
 
 namespace sv::sim {
 
@@ -12,12 +12,12 @@ Response Responder::respond() {
   if (qp_.type == IBV_QPT_UD) {
     if (request_.qkey == qp_.qkey) return execute_send();
     count(Counter::qkey_violations);
-    return Response::silent(Silence::wrong_qkey);
+    return Response::silent(DropReason::wrong_qkey);
   }
   if (!state_.established) [[unlikely]] {
     state_.established = true;
     if (qp_.current_state() == IBV_QPS_RTR && behaviour().comm_est_event) {
-      raise_qp_event(fabric_, visit_.host(), qp_, IBV_EVENT_COMM_EST);
+      raise_qp_event(fabric_, visit_.target(), qp_, IBV_EVENT_COMM_EST);
     }
   }
   if (request_.psn != state_.expected_psn) [[unlikely]] {
@@ -35,11 +35,11 @@ Responder::Step Responder::check_sequence() {
     state_.in_message = false;
     if (request_.first) return std::nullopt;
     count(Counter::out_of_sequence);
-    return Response::silent(Silence::out_of_sequence);
+    return Response::silent(DropReason::out_of_sequence);
   }
   if (request_.psn.before(state_.expected_psn)) return repeat();
   count(Counter::out_of_sequence);
-  if (std::exchange(state_.nak_sent, true)) return Response::silent(Silence::out_of_sequence);
+  if (std::exchange(state_.nak_sent, true)) return Response::silent(DropReason::out_of_sequence);
   return Response{.kind = ResponseKind::sequence_nak, .psn = state_.expected_psn};
 }
 
@@ -59,7 +59,7 @@ Response Responder::repeat() {
     return {.kind = ResponseKind::atomic_result, .psn = result.psn, .original = result.original};
   }
   // The requester has long had this answer, or it could not have sent so many since.
-  return Response::silent(Silence::out_of_sequence);
+  return Response::silent(DropReason::out_of_sequence);
 }
 
 Responder::Step Responder::check_request() {
@@ -69,7 +69,7 @@ Responder::Step Responder::check_request() {
   };
   if (request_.first == state_.in_message) [[unlikely]] {
     if (qp_.is_reliable()) return invalid("its packets come in the middle of another message");
-    if (!request_.first) return Response::silent(Silence::out_of_sequence);
+    if (!request_.first) return Response::silent(DropReason::out_of_sequence);
   }
   if (request_.first) state_.received = 0;
   if (request_.mtu != qp_.mtu && request_.message_length > std::min(request_.mtu, qp_.mtu))
@@ -96,13 +96,13 @@ Responder::Step Responder::find_shared_queue() {
   const NumberBlock block = block_of(fabric_, number);
   ReceiveQueueContext* srq = nullptr;
   if (block.owner) {
-    home_ = &srq_visit_.emplace(visit_.visitor(), block.owner);
-    if (!*home_ && home_->host_is_alive()) return Response::not_now(Silence::peer_stuck);
+    home_ = &srq_visit_.emplace(visit_.accessor(), block.owner);
+    if (!*home_ && home_->target_is_alive()) return Response::not_now(DropReason::peer_stuck);
     if (*home_) srq = look_up<ReceiveQueueContext>(fabric_, block, number, Numbered::srq);
-    if (*home_ && home_->is_revoked()) return Response::not_now(Silence::peer_stuck);
+    if (*home_ && home_->is_revoked()) return Response::not_now(DropReason::peer_stuck);
   }
   if (srq == nullptr || srq->xrcd != qp_.xrcd) {
-    if (!fabric_.is_alive(visit_.host())) return Response::silent(Silence::peer_dead);
+    if (!fabric_.is_alive(visit_.target())) return Response::silent(DropReason::peer_dead);
     return refuse(ResponseKind::invalid_request, {concat("SRQ number ", Hex{number.value()},
                                                          " is not in the target's XRC domain")});
   }
@@ -153,7 +153,7 @@ Response Responder::ack() const {
   return {.kind = ResponseKind::ack, .psn = request_.last_psn()};
 }
 
-Response Responder::drop(Silence why) {
+Response Responder::drop(DropReason why) {
   state_.in_message = false;
   return Response::silent(why);
 }
@@ -161,23 +161,23 @@ Response Responder::drop(Silence why) {
 // For an error that no receive's completion reports: an event does.
 Response Responder::refuse(ResponseKind nak, Reason reason) {
   // The owner has moved on, and may have ended the key after the QP.
-  if (is_revoked()) return Response::not_now(Silence::peer_stuck);
+  if (is_revoked()) return Response::not_now(DropReason::peer_stuck);
   const std::string what = concat("an incoming ", info(request_.opcode).name, " was refused");
   if (!qp_.is_reliable()) {
-    explain(fabric_, visit_.host(), qp_, NoteKind::loss, what, reason);
-    return drop(Silence::refused);
+    explain(fabric_, visit_.target(), qp_, NoteKind::loss, what, reason);
+    return drop(DropReason::refused);
   }
   if (nak == ResponseKind::access_error) count(Counter::resp_remote_access_errors);
-  if (enter_error(fabric_, visit_.host(), qp_)) {
+  if (enter_error(fabric_, visit_.target(), qp_)) {
     if (behaviour().responder_error_events) {
-      raise_qp_event(fabric_, visit_.host(), qp_,
+      raise_qp_event(fabric_, visit_.target(), qp_,
                      nak == ResponseKind::access_error      ? IBV_EVENT_QP_ACCESS_ERR
                      : nak == ResponseKind::invalid_request ? IBV_EVENT_QP_REQ_ERR
                                                             : IBV_EVENT_QP_FATAL);
     }
-    announce_error(fabric_, visit_.host(), qp_);
+    announce_error(fabric_, visit_.target(), qp_);
   }
-  reason.text = concat("the peer (", fabric_.process(visit_.host()).name.view(), ", QP ",
+  reason.text = concat("the peer (", fabric_.process(visit_.target()).name.view(), ", QP ",
                        qp_.ordinal, ") refused it and went to ERR: ", reason.text);
   return {.kind = nak, .psn = request_.psn, .reason = std::make_shared<Reason>(std::move(reason))};
 }
@@ -198,7 +198,8 @@ Response Responder::refuse_by_rule() {
 
 Response Responder::not_ready(Reason reason) {
   count(Counter::out_of_buffer);
-  if (!qp_.is_reliable()) return drop(reason.injected ? Silence::injected : Silence::no_receive);
+  if (!qp_.is_reliable())
+    return drop(reason.injected ? DropReason::injected : DropReason::no_receive);
   state_.nak_sent = true;
   return {.kind = ResponseKind::rnr_nak,
           .rnr_timer = qp_.min_rnr_timer,

@@ -4,7 +4,7 @@
 
 #include "sim/device/held_receive.h"
 #include "sim/faults/fault_point.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 #include "sim/transport/packets.h"
 
 namespace sv::sim {
@@ -12,7 +12,8 @@ namespace sv::sim {
 // For one request. The caller is visiting the QP's owner, and holds the responder's lock.
 class Responder {
  public:
-  Responder(const Visit& visit, QpContext& qp, const Request& request, FaultPoint* receive_point)
+  Responder(const PeerAccess& visit, QpContext& qp, const Request& request,
+            FaultPoint* receive_point)
       : fabric_(visit.fabric()),
         visit_(visit),
         qp_(qp),
@@ -41,13 +42,13 @@ class Responder {
   Response refuse(ResponseKind nak, Reason reason);
   Response refuse_by_rule();
   Response not_ready(Reason reason = {});
-  Response drop(Silence why);
+  Response drop(DropReason why);
   Response ack() const;
 
   // responder_receive.cpp
   Response execute_send();
   Step take_receive();
-  ReceiveHome receive_home() const { return {home_->host(), receives_, completions_}; }
+  ReceiveHome receive_home() const { return {home_->target(), receives_, completions_}; }
   Step obey(const ArmedRule& rule);
   bool is_revoked() const { return visit_.is_revoked() || (*home_ && home_->is_revoked()); }
   bool await_receive(const ReceiveView& view);
@@ -68,11 +69,11 @@ class Responder {
   void count(Counter counter) const { sim::count(fabric_, qp_.port, counter); }
   const Behaviour& behaviour() const { return fabric_.behaviour(qp_.port.device); }
   KeyEntry* key_entry(hw::Key key) const {
-    return entry_of(fabric_, fabric_.process(home_->host()), key);
+    return entry_of(fabric_, fabric_.process(home_->target()), key);
   }
 
   Fabric& fabric_;
-  const Visit& visit_;
+  const PeerAccess& visit_;
   QpContext& qp_;
   ResponderState& state_;
   const Request& request_;
@@ -80,8 +81,8 @@ class Responder {
   ReceiveHolder holder_;
 
   // Where the memory and the receives are. With XRC that is the SRQ's process, not the QP's.
-  std::optional<Visit> srq_visit_;
-  const Visit* home_;
+  std::optional<PeerAccess> srq_visit_;
+  const PeerAccess* home_;
   uint32_t pd_;
   ReceiveQueueContext* receives_;
   CqBinding* completions_;

@@ -56,18 +56,18 @@ Responder::Step Responder::copy(PeerMemory::Way way, PieceList local, PieceList 
                                 bool is_receive) {
   if (targets.empty() || targets[0].iov_len == 0) return std::nullopt;
   const bool careful = careful_ || request_.careful || fabric_.records(Recording::checks);
-  switch (visit_.visitor().peers().copy(*home_, way, local, targets, careful)) {
+  switch (visit_.accessor().peers().copy(*home_, way, local, targets, careful)) {
     case Copied::all:
       return std::nullopt;
     case Copied::not_now:
-      return Response::not_now(Silence::peer_stuck);
+      return Response::not_now(DropReason::peer_stuck);
     case Copied::local_fault:
       return Response{.local_fault = true};
     default:
       Reason reason{concat("the memory at ", Hex{reinterpret_cast<uint64_t>(targets[0].iov_base)},
                            " is registered, but not mapped with the rights that this needs")};
       if (landing_ != nullptr) reason.related[0] = {{"region registered"}, landing_->registered_at};
-      if (!careful_) report_unmapped(fabric_, home_->host(), qp_.ordinal, reason);
+      if (!careful_) report_unmapped(fabric_, home_->target(), qp_.ordinal, reason);
       if (!is_receive) return deny_access(std::move(reason));
       return fail_receive(behaviour().receive_key_status, ResponseKind::operational_error,
                           std::move(reason));
@@ -91,12 +91,12 @@ Response Responder::execute_write() {
   std::optional<SharedLock> lock;
   if (request_.opcode == hw::Opcode::atomic_write &&
       !lock.emplace(*home_, lock_of(fabric_, target))) {
-    return Response::not_now(Silence::peer_stuck);
+    return Response::not_now(DropReason::peer_stuck);
   }
-  const auto way = lock ? PeerMemory::Way::to_host_at_once : PeerMemory::Way::to_host;
+  const auto way = lock ? PeerMemory::Way::to_target_at_once : PeerMemory::Way::to_target;
   if (Step end = copy(way, request_.data, {&target, 1}, false)) return *end;
   if (completes && !complete_receive(IBV_WC_SUCCESS, request_.message_length)) {
-    return Response::not_now(Silence::peer_stuck);
+    return Response::not_now(DropReason::peer_stuck);
   }
   return accept(ack());
 }
@@ -106,7 +106,8 @@ Response Responder::execute_read() {
   if (Step end = find_remote_buffer(request_.length, source)) return *end;
   Response response{
       .kind = ResponseKind::read_data, .psn = request_.psn, .packets = request_.packets};
-  if (Step end = copy(PeerMemory::Way::from_host, request_.data, {&source, 1}, false)) return *end;
+  if (Step end = copy(PeerMemory::Way::from_target, request_.data, {&source, 1}, false))
+    return *end;
   return response;
 }
 
@@ -117,12 +118,12 @@ Response Responder::execute_atomic() {
   iovec target{};
   if (Step end = find_remote_buffer(kAtomicBytes, target)) return *end;
   const SharedLock lock(*home_, lock_of(fabric_, target));
-  if (!lock) return Response::not_now(Silence::peer_stuck);
+  if (!lock) return Response::not_now(DropReason::peer_stuck);
 
   careful_ = true;  // a plain store could not be revoked
   uint64_t value = 0;
   const iovec word = piece(&value, sizeof value);
-  if (Step end = copy(PeerMemory::Way::from_host, {&word, 1}, {&target, 1}, false)) return *end;
+  if (Step end = copy(PeerMemory::Way::from_target, {&word, 1}, {&target, 1}, false)) return *end;
   const uint64_t original = value;
   if (request_.opcode == hw::Opcode::fetch_add) {
     value += request_.remote.compare_or_add;
@@ -130,7 +131,7 @@ Response Responder::execute_atomic() {
     value = request_.remote.swap;
   }
   if (value != original) {
-    if (Step end = copy(PeerMemory::Way::to_host_at_once, {&word, 1}, {&target, 1}, false))
+    if (Step end = copy(PeerMemory::Way::to_target_at_once, {&word, 1}, {&target, 1}, false))
       return *end;
   }
   state_.results[state_.next_result++ % state_.results.size()] = {request_.psn, true, original};

@@ -4,11 +4,11 @@
 #include "sim/device/completions.h"
 #include "sim/device/qp_errors.h"
 #include "sim/fabric/addresses.h"
-#include "sim/fabric/events.h"
 #include "sim/faults/actions.h"
 #include "sim/faults/rulebook.h"
 #include "sim/log/event_log.h"
 #include "sim/os/text.h"
+#include "sim/process/events.h"
 #include "sim/transport/grh.h"
 #include "sim/transport/responder.h"
 
@@ -44,7 +44,7 @@ Response Responder::execute_send() {
                      targets[0].iov_base != nullptr && !careful_ && !request_.careful;
   if (rides) {
     if (!landing_->scattered.load(std::memory_order_relaxed)) landing_->scattered = true;
-  } else if (Step end = copy(PeerMemory::Way::to_host, data, list(targets), true)) {
+  } else if (Step end = copy(PeerMemory::Way::to_target, data, list(targets), true)) {
     return *end;
   }
   if (!request_.last) return accept(ack());
@@ -61,7 +61,7 @@ Response Responder::execute_send() {
   const auto length = static_cast<uint32_t>(end_offset);
   if (!(rides ? complete_receive(IBV_WC_SUCCESS, length, data, targets[0])
               : complete_receive(IBV_WC_SUCCESS, length))) {
-    return Response::not_now(Silence::peer_stuck);
+    return Response::not_now(DropReason::peer_stuck);
   }
   if (holds_lock(visit_, state_)) state_.invalidated.reset();
   return accept(ack());
@@ -72,7 +72,7 @@ Responder::Step Responder::take_receive() {
   if (holder_.settle(receive_home())) {
     if (holder_.held().stage == HeldReceive::Stage::filling) return std::nullopt;
     // A sender that has lost the lock is yet to find that out.
-    return Response::not_now(Silence::peer_stuck);
+    return Response::not_now(DropReason::peer_stuck);
   }
   const ReceiveView view(fabric_, *receives_);
   Firing rule;
@@ -84,14 +84,14 @@ Responder::Step Responder::take_receive() {
     }
   }
   if (!holder_.take(*home_, view) && !(await_receive(view) && holder_.take(*home_, view))) {
-    if (is_revoked()) return Response::not_now(Silence::peer_stuck);
+    if (is_revoked()) return Response::not_now(DropReason::peer_stuck);
     // Shared memory outruns any wire, so a datagram waits a while for a receiver that is only
     // behind.
     if (qp_.is_reliable() || !request_.patient || state_.overwhelmed || receives_->taken == 0) {
       state_.overwhelmed = true;
       return not_ready();
     }
-    return Response::not_now(Silence::no_receive);
+    return Response::not_now(DropReason::no_receive);
   }
   state_.overwhelmed = false;
 
@@ -99,11 +99,11 @@ Responder::Step Responder::take_receive() {
       limit != 0 && receives_->posted - receives_->taken < limit &&
       receives_->limit.compare_exchange_strong(limit, 0)) {
     ++receives_->raised;
-    raise_event(fabric_, home_->host(), receives_->async_events, IBV_EVENT_SRQ_LIMIT_REACHED);
+    raise_event(fabric_, home_->target(), receives_->async_events, IBV_EVENT_SRQ_LIMIT_REACHED);
   }
   if (!rule) return std::nullopt;
   if (rule->action == Action::delay) {
-    return Response::not_now(Silence::injected, rule->duration.value_or(Duration{}));
+    return Response::not_now(DropReason::injected, rule->duration.value_or(Duration{}));
   }
   if (rule->action != Action::fail) return std::nullopt;
   const bool is_invalid =
@@ -120,17 +120,17 @@ Responder::Step Responder::obey(const ArmedRule& rule) {
   Reason reason = injected_by(rule);
   if (rule.action == Action::rnr) return not_ready(std::move(reason));
   if (rule.action == Action::fail && rule.status == IBV_WC_WR_FLUSH_ERR) {
-    fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, reason);
+    fail_with_event(fabric_, visit_.target(), qp_, IBV_EVENT_QP_FATAL, reason);
   } else if (is_general(rule.action)) {
-    perform(visit_.visitor(), rule, {receive_point_->party(), visit_.host(), &qp_, Queue::recv});
+    perform(visit_.accessor(), rule, {receive_point_->party(), visit_.target(), &qp_, Queue::recv});
   }
-  if (!qp_.can_receive()) return Response::silent(Silence::peer_in_error);
+  if (!qp_.can_receive()) return Response::silent(DropReason::peer_in_error);
   return std::nullopt;
 }
 
 bool Responder::await_receive(const ReceiveView& view) {
-  const Process& visitor = visit_.visitor();
-  if (!request_.patient || state_.overwhelmed || visitor.is_crowded()) return false;
+  const Process& visitor = visit_.accessor();
+  if (!request_.patient || state_.overwhelmed || visitor.is_oversubscribed()) return false;
   const Time give_up = os::monotonic_time() + kTimeInFlight;
   while (!view.has_receive()) {
     if (os::monotonic_time() > give_up) return false;
@@ -181,26 +181,27 @@ Response Responder::receive_too_short(uint64_t needed, uint64_t room) {
                         std::move(reason));
   }
   // An unreliable QP is unharmed, and keeps a receive of its own for the next message.
-  explain(fabric_, visit_.host(), qp_, NoteKind::loss, "a message was dropped", reason);
+  explain(fabric_, visit_.target(), qp_, NoteKind::loss, "a message was dropped", reason);
   if (receives_->shared) complete_receive(behaviour().short_receive_status, 0);
-  return drop(Silence::receive_too_short);
+  return drop(DropReason::receive_too_short);
 }
 
 Response Responder::fail_receive(ibv_wc_status status, ResponseKind nak, Reason reason) {
-  if (is_revoked()) return Response::not_now(Silence::peer_stuck);
-  if (!enter_error(fabric_, visit_.host(), qp_)) return Response::silent(Silence::peer_in_error);
+  if (is_revoked()) return Response::not_now(DropReason::peer_stuck);
+  if (!enter_error(fabric_, visit_.target(), qp_))
+    return Response::silent(DropReason::peer_in_error);
   count(Counter::resp_cqe_error);
-  explain(fabric_, visit_.host(), qp_, NoteKind::failure,
+  explain(fabric_, visit_.target(), qp_, NoteKind::failure,
           concat("a receive failed with ", name_in(kStatusNames, status)), reason);
   // There will be no resend, and a flush must not stand in for the real status.
   for (int tries = 0; tries < 100 && !complete_receive(status, 0) && !is_revoked(); ++tries) {
   }
   if (nak == ResponseKind::access_error && behaviour().responder_error_events) {
-    raise_qp_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_ACCESS_ERR);
+    raise_qp_event(fabric_, visit_.target(), qp_, IBV_EVENT_QP_ACCESS_ERR);
   }
-  announce_error(fabric_, visit_.host(), qp_);
-  if (!qp_.is_reliable()) return drop(Silence::refused);
-  reason.text = concat("the receive of the peer (", fabric_.process(visit_.host()).name.view(),
+  announce_error(fabric_, visit_.target(), qp_);
+  if (!qp_.is_reliable()) return drop(DropReason::refused);
+  reason.text = concat("the receive of the peer (", fabric_.process(visit_.target()).name.view(),
                        ", QP ", qp_.ordinal, ") failed: ", reason.text);
   return {.kind = nak, .psn = request_.psn, .reason = std::make_shared<Reason>(std::move(reason))};
 }
@@ -221,14 +222,14 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
                     .opcode = request_.opcode,
                     .service_level = received_service_level(fabric_, request_, is_datagram),
                     .has_grh = is_datagram ? request_.path.global : behaviour().grh_flag_on_rc};
-  CqWriter writer(fabric_, visit_.visitor().id(), home_->host(), *completions_);
+  CqWriter writer(fabric_, visit_.accessor().id(), home_->target(), *completions_);
   if (is_revoked()) return false;
   const bool has_place = writer.try_claim();
   // While we were stopped, another sender may have filled the CQ with this very receive.
   if (!has_place && is_revoked()) return false;
   const CqWriter::Room room = has_place ? CqWriter::Room::found : writer.claim();
   if (room == CqWriter::Room::overrun) {
-    fail_with_event(fabric_, visit_.host(), qp_, IBV_EVENT_QP_FATAL, {"its CQ has overrun"});
+    fail_with_event(fabric_, visit_.target(), qp_, IBV_EVENT_QP_FATAL, {"its CQ has overrun"});
   }
   if (room == CqWriter::Room::lost) holder_.give_up();
   if (room != CqWriter::Room::found) return room == CqWriter::Room::lost;
@@ -237,7 +238,7 @@ bool Responder::complete_receive(ibv_wc_status status, uint32_t length, PieceLis
   entry.cqe = cqe;
   entry.set_target(reinterpret_cast<uint64_t>(target.iov_base), target.iov_len);
   gather(riding, std::span(entry.payload).first(target.iov_len));
-  log_event(fabric_, visit_.host(), qp_,
+  log_event(fabric_, visit_.target(), qp_,
             {.kind = EventKind::cqe,
              .code = static_cast<uint8_t>(cqe.kind),
              .opcode = cqe.opcode,

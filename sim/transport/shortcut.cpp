@@ -39,8 +39,8 @@ inline bool Shortcut::is_expected(const hw::SendWqe& wqe, hw::Psn psn,
 }
 
 // Gives the address at which the payload is to land, or 0.
-inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, ReceiveHolder& holder,
-                                      uint32_t offset, uint32_t length) {
+inline uint64_t Shortcut::take_buffer(const PeerAccess& visit, QpContext& peer,
+                                      ReceiveHolder& holder, uint32_t offset, uint32_t length) {
   ReceiveQueueContext& queue = fabric_.at(peer.receives);
   const ReceiveView view(fabric_, queue);
   if (holder.held().stage != HeldReceive::Stage::none ||
@@ -53,7 +53,7 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, Recei
   if (wqe.sge_count == 0 || sge.length < offset + length) return 0;
   const Access access{hw::Key(sge.lkey), sge.addr + offset, length, IBV_ACCESS_LOCAL_WRITE,
                       queue.pd};
-  const KeyEntry* entry = target_key_.find(fabric_, visit.host(), access.key);
+  const KeyEntry* entry = target_key_.find(fabric_, visit.target(), access.key);
   if (check(entry, access) != Denial::none || entry->kind != KeyKind::region ||
       !entry->scattered.load(std::memory_order_relaxed)) {
     return 0;
@@ -67,7 +67,7 @@ inline uint64_t Shortcut::take_buffer(const Visit& visit, QpContext& peer, Recei
 #endif
 [[gnu::flatten]] bool
 Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
-  std::optional<Visit> own_memory;
+  std::optional<PeerAccess> own_memory;
   if (!wqe.inlined && !own_memory.emplace(process_, process_.id())) return false;
   const void* payload = find_payload(wqe);
   if (payload == nullptr) return false;
@@ -76,7 +76,7 @@ Shortcut::carry(const hw::SendWqe& wqe, hw::Psn psn) {
   const hw::Qpn destination = is_datagram ? wqe.datagram.qpn : sender_.peer;
   const NumberBlock block = block_of(fabric_, destination);
   if (!block.owner) return false;
-  const Visit visit(process_, block.owner);
+  const PeerAccess visit(process_, block.owner);
   QpContext* peer = visit ? find_qp(fabric_, block, destination) : nullptr;
   if (peer == nullptr) return false;
   ResponderState& state = peer->responder;

@@ -9,7 +9,7 @@
 namespace sv::sim {
 
 class ReceiveHolder;
-class Visit;
+class PeerAccess;
 
 class Shortcut {
  public:
@@ -48,8 +48,8 @@ class Shortcut {
 
   const void* find_payload(const hw::SendWqe& wqe);
   bool is_expected(const hw::SendWqe& wqe, hw::Psn psn, const QpContext& peer) const;
-  uint64_t take_buffer(const Visit& visit, QpContext& peer, ReceiveHolder& holder, uint32_t offset,
-                       uint32_t length);
+  uint64_t take_buffer(const PeerAccess& visit, QpContext& peer, ReceiveHolder& holder,
+                       uint32_t offset, uint32_t length);
 
   Process& process_;
   Fabric& fabric_;

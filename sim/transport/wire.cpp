@@ -1,6 +1,7 @@
 #include "sim/transport/wire.h"
 
 #include "sim/device/multicast.h"
+#include "sim/device/paths.h"
 #include "sim/fabric/addresses.h"
 #include "sim/log/notes.h"
 #include "sim/os/text.h"
@@ -19,12 +20,12 @@ bool same_destination(const hw::Path& left, const hw::Path& right) {
          left.gid.global.subnet_prefix == right.gid.global.subnet_prefix;
 }
 
-Response run_responder(const Visit& visit, QpContext& qp, const Request& request,
+Response run_responder(const PeerAccess& visit, QpContext& qp, const Request& request,
                        FaultPoint* point) {
   const SharedLock lock(visit, qp.responder.lock);
-  if (!lock) return Response::not_now(Silence::peer_stuck);
+  if (!lock) return Response::not_now(DropReason::peer_stuck);
   // The owner changes the state and then looks at the lock; we do the reverse.
-  if (!qp.can_receive()) return Response::silent(Silence::peer_in_error);
+  if (!qp.can_receive()) return Response::silent(DropReason::peer_in_error);
   return Responder(visit, qp, request, point).respond();
 }
 
@@ -47,7 +48,7 @@ Response Wire::deliver(const Request& request) {
     return deliver_to(request, request.destination, port);
   if (request.qp_type == IBV_QPT_UD)
     hint_unknown_address(fabric_, process_.id(), sender_, request.path);
-  return lose(request, Silence::no_such_address);
+  return lose(request, DropReason::no_such_address);
 }
 
 Response Wire::deliver_to_group(const Request& request) {
@@ -73,13 +74,13 @@ Response Wire::deliver_to_group(const Request& request) {
 // `port` is none for a member of a group, which takes the packet on whichever port it has.
 Response Wire::deliver_to(const Request& request, hw::Qpn qpn, std::optional<PortId> port) {
   const NumberBlock block = block_of(fabric_, qpn);
-  if (!block.owner) return lose(request, Silence::no_such_qp);
-  const Visit visit(process_, block.owner);
-  if (!visit.host_is_alive()) return lose(request, Silence::peer_dead);
-  if (!visit) return Response::not_now(Silence::peer_stuck);
+  if (!block.owner) return lose(request, DropReason::no_such_qp);
+  const PeerAccess visit(process_, block.owner);
+  if (!visit.target_is_alive()) return lose(request, DropReason::peer_dead);
+  if (!visit) return Response::not_now(DropReason::peer_stuck);
   QpContext* qp = find_qp(fabric_, block, qpn);
-  if (qp == nullptr) return lose(request, Silence::no_such_qp);
-  if (const Silence why = admit(request, *qp, port); why != Silence::none)
+  if (qp == nullptr) return lose(request, DropReason::no_such_qp);
+  if (const DropReason why = admit(request, *qp, port); why != DropReason::none)
     return lose(request, why);
   if (!port) count(fabric_, qp->port, Counter::multicast_rcv_packets);
   if (!fabric_.is_plain()) [[unlikely]]
@@ -87,32 +88,34 @@ Response Wire::deliver_to(const Request& request, hw::Qpn qpn, std::optional<Por
   return run_responder(visit, *qp, request, nullptr);
 }
 
-Silence Wire::admit(const Request& request, const QpContext& qp, std::optional<PortId> port) const {
+DropReason Wire::admit(const Request& request, const QpContext& qp,
+                       std::optional<PortId> port) const {
   if (qp.type !=
       (request.qp_type == IBV_QPT_XRC_SEND ? uint8_t{IBV_QPT_XRC_RECV} : request.qp_type)) {
-    return Silence::wrong_transport;
+    return DropReason::wrong_transport;
   }
   if (!qp.can_receive()) {
-    return qp.current_state() == IBV_QPS_ERR ? Silence::peer_in_error : Silence::peer_not_ready;
+    return qp.current_state() == IBV_QPS_ERR ? DropReason::peer_in_error
+                                             : DropReason::peer_not_ready;
   }
   if (port ? qp.port != *port
            : fabric_.device(qp.port.device).link_layer !=
                  fabric_.device(request.source_port.device).link_layer) {
-    return Silence::wrong_port;
+    return DropReason::wrong_port;
   }
   if (qp.type != IBV_QPT_UD && (qp.peer != request.source || qp.peer_port != request.source_port)) {
-    return Silence::wrong_sender;
+    return DropReason::wrong_sender;
   }
-  return Silence::none;
+  return DropReason::none;
 }
 
 // The same delivery, with the rules, the impairments and the log.
-Response Wire::deliver_observed(const Visit& visit, QpContext& qp, const Request& request) {
-  Silence way_back = Silence::none;
+Response Wire::deliver_observed(const PeerAccess& visit, QpContext& qp, const Request& request) {
+  DropReason way_back = DropReason::none;
   if (is_impaired(fabric_)) {
     const Identity from = identity_of(fabric_, process_.id(), sender_);
-    const Identity to = identity_of(fabric_, visit.host(), qp);
-    if (const Silence why = obstacle_between(fabric_, from, to); why != Silence::none) {
+    const Identity to = identity_of(fabric_, visit.target(), qp);
+    if (const DropReason why = obstacle_between(fabric_, from, to); why != DropReason::none) {
       count(fabric_, sender_.port, Counter::port_xmit_discards);
       return lose(request, why);
     }
@@ -121,10 +124,10 @@ Response Wire::deliver_observed(const Visit& visit, QpContext& qp, const Request
   PeerPoints* points = process_.rules().watches(Point::recv) ? points_of(qp.qpn) : nullptr;
   FaultPoint* point = points != nullptr ? &points->receives : nullptr;
   const bool logs = fabric_.records(Recording::events);
-  if (logs) log_request(fabric_, process_.id(), sender_, request, visit.host(), &qp);
+  if (logs) log_request(fabric_, process_.id(), sender_, request, visit.target(), &qp);
 
   Response response;
-  if (way_back != Silence::none && request.opcode == hw::Opcode::rdma_read) {
+  if (way_back != DropReason::none && request.opcode == hw::Opcode::rdma_read) {
     Request unanswered = request;
     const iovec nowhere{nullptr, request.length};
     unanswered.data = {&nowhere, 1};
@@ -132,13 +135,13 @@ Response Wire::deliver_observed(const Visit& visit, QpContext& qp, const Request
   } else {
     response = run_responder(visit, qp, request, point);
   }
-  if (logs) log_response(fabric_, visit.host(), qp, request, response, process_.id(), sender_);
-  if (way_back == Silence::none || response.kind == ResponseKind::none) return response;
-  log_drop(fabric_, visit.host(), qp, response.psn, way_back);
+  if (logs) log_response(fabric_, visit.target(), qp, request, response, process_.id(), sender_);
+  if (way_back == DropReason::none || response.kind == ResponseKind::none) return response;
+  log_drop(fabric_, visit.target(), qp, response.psn, way_back);
   return Response::silent(way_back);
 }
 
-Response Wire::lose(const Request& request, Silence why) {
+Response Wire::lose(const Request& request, DropReason why) {
   if (fabric_.records(Recording::events)) {
     const NumberBlock block = block_of(fabric_, request.destination);
     log_request(fabric_, process_.id(), sender_, request, block.owner,
@@ -165,18 +168,6 @@ Wire::PeerPoints* Wire::points_of(hw::Qpn peer) {
   }
   last_points_ = {key, &known->second};
   return last_points_.second;
-}
-
-void hint_unknown_address(Fabric& fabric, ProcessId owner, const QpContext& qp,
-                          const hw::Path& path) {
-  const bool by_lid = fabric.device(qp.port.device).link_layer == LinkLayer::infiniband &&
-                      (!path.global || port_with_gid(fabric, path.gid));
-  note(fabric, {.kind = NoteKind::hint, .owner = owner, .qp = qp.ordinal},
-       concat(
-           "QP ", qp.ordinal, " is aimed at ",
-           by_lid ? concat("LID ", Hex{path.lid}) : concat("GID ", describe(path.gid)),
-           ", which is not on this fabric. If its peer is in another `shadowverbs run`, give both "
-           "runs the same --fabric NAME"));
 }
 
 }  // namespace sv::sim

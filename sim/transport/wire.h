@@ -10,7 +10,7 @@
 
 namespace sv::sim {
 
-class Visit;
+class PeerAccess;
 
 class Wire {
  public:
@@ -32,9 +32,9 @@ class Wire {
   std::optional<PortId> route(const hw::Path& path);
   Response deliver_to(const Request& request, hw::Qpn qpn, std::optional<PortId> port);
   Response deliver_to_group(const Request& request);
-  Silence admit(const Request& request, const QpContext& qp, std::optional<PortId> port) const;
-  Response deliver_observed(const Visit& visit, QpContext& qp, const Request& request);
-  Response lose(const Request& request, Silence why);
+  DropReason admit(const Request& request, const QpContext& qp, std::optional<PortId> port) const;
+  Response deliver_observed(const PeerAccess& visit, QpContext& qp, const Request& request);
+  Response lose(const Request& request, DropReason why);
 
   Process& process_;
   Fabric& fabric_;
@@ -43,9 +43,5 @@ class Wire {
   std::map<uint64_t, PeerPoints> peer_points_;  // by process order and QP ordinal
   std::pair<uint64_t, PeerPoints*> last_points_{};
 };
-
-// Notes that a path leads to no port of this fabric, and what to do about it.
-void hint_unknown_address(Fabric& fabric, ProcessId owner, const QpContext& qp,
-                          const hw::Path& path);
 
 }  // namespace sv::sim

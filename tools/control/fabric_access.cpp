@@ -25,10 +25,10 @@ std::vector<uint32_t> arm_now(sim::Fabric& fabric, std::span<const sim::Rule> ru
 }
 
 void disarm_now(sim::Fabric& fabric, uint32_t id) {
-  const auto has_orders = [&](const sim::RuleRecord& record) {
-    return record.id == id && record.orders != 0;
+  const auto has_broadcasts = [&](const sim::RuleRecord& record) {
+    return record.id == id && record.broadcasts != 0;
   };
-  if (std::ranges::any_of(sim::rule_records(fabric), has_orders)) sim::advance_time(fabric, {});
+  if (std::ranges::any_of(sim::rule_records(fabric), has_broadcasts)) sim::advance_time(fabric, {});
   sim::remove_rule(fabric, id);
 }
 

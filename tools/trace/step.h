@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "sim/config/rule.h"
 #include "sim/fabric/counters.h"
-#include "sim/faults/rule.h"
 
 namespace sv::tools {
 

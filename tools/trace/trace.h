@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "sim/config/config.h"
-#include "sim/faults/rule.h"
+#include "sim/config/rule.h"
 #include "tools/trace/error.h"
 #include "tools/trace/step.h"
 

@@ -63,7 +63,7 @@ Cq::Cq(Context& context, Options options)
   };
 }
 
-Cq::~Cq() { process().quiesce(); }
+Cq::~Cq() { process().synchronize(); }
 
 void Cq::take_leave() {
   completion_events_.close();

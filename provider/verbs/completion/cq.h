@@ -10,7 +10,7 @@
 #include "provider/verbs/core/call_point.h"
 #include "provider/verbs/memory/domains.h"
 #include "shadow/completion_queue.h"
-#include "sim/device/cq_reader.h"
+#include "sim/engine/cq_reader.h"
 
 namespace sv::provider {
 

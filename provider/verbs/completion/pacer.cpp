@@ -26,7 +26,7 @@ void Pacer::pace(const sim::Process& process, bool is_empty) {
   // never does.
   if (get(is_streaming_)) {
     set(is_streaming_, false);
-    if (get(sends_) != get(sends_seen_) || process.is_crowded()) return;
+    if (get(sends_) != get(sends_seen_) || process.is_oversubscribed()) return;
     for (const sim::Time end = os::monotonic_time() + kStandBack; os::monotonic_time() < end;)
       os::relax();
   } else if (is_empty) {

@@ -6,7 +6,7 @@
 
 #include "provider/checks/waits.h"
 #include "provider/kernel/device_file.h"
-#include "sim/fabric/events.h"
+#include "sim/process/events.h"
 #include "sim/process/process.h"
 
 namespace sv::provider {

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "sim/os/system.h"
+#include "sim/service/lifetime.h"
 
 namespace sv::provider {
 namespace {
@@ -52,7 +53,7 @@ void Context::listen(const std::shared_ptr<sim::Process>& process) {
 }
 
 std::shared_ptr<sim::Process> Context::process() {
-  auto current = sim::Process::current();
+  auto current = sim::current_process();
   const auto is_ours = [&] {
     const std::lock_guard lock(table_mutex());
     return opener_ == current;

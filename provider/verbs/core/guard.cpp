@@ -30,7 +30,7 @@ int explain_refusal(sim::Verb verb, const std::exception& exception, uint32_t qp
         " failed with ", name != nullptr ? name : std::to_string(number), ": ", exception.what());
     sim::note(sim::own_fabric(),
               {.kind = sim::NoteKind::refusal,
-               .owner = sim::Process::current()->id(),
+               .owner = sim::current_process()->id(),
                .qp = qp,
                .injected = error != nullptr && error->injected(),
                .with_stack = true},

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "provider/verbs/core/context.h"
-#include "sim/faults/verb.h"
+#include "sim/config/verb.h"
 #include "sim/os/system.h"
+#include "sim/service/lifetime.h"
 
 namespace sv::provider {
 
@@ -22,7 +23,7 @@ int guarded(uint32_t device, sim::Verb verb, const Body& body, sim::QpContext* q
   const int saved = errno;
   const uint32_t ordinal = qp != nullptr ? qp->ordinal : 0;
   try {
-    const auto process = sim::Process::current();
+    const auto process = sim::current_process();
     admit_call(*process, device, verb, qp);
     body(process);
   } catch (const std::exception& exception) {

@@ -71,7 +71,7 @@ void Region::take_leave() {
 
 void Region::end_access(sim::Frame site) {
   process().keys().invalidate(key_, site);
-  process().quiesce();
+  process().synchronize();
   if (!process().keys().find(key_)->scattered) return;
   for (const auto& cq : context().all<Cq>()) cq->land_payloads();
 }

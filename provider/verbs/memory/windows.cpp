@@ -24,7 +24,7 @@ class Window final : public ObjectOf<Window, ibv_mw> {
 
   ~Window() override {
     process().keys().invalidate(key_, sim::calling_site(fabric()));
-    process().quiesce();
+    process().synchronize();
     process().keys().remove(key_);
   }
 

@@ -7,7 +7,7 @@
 #include "sim/device/multicast.h"
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/directory.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::provider {
 
@@ -92,7 +92,7 @@ void QueuePair::reset(const sim::QpChange& change) {
   if (context().config().behaviour.keep_cqes_on_reset) save_completions();
   change.set_state();
   sends_->halt();
-  process().quiesce();
+  process().synchronize();
   sends_->reset();
   if (receives_ != nullptr) receives_->reset();
   if (checks_) checks_->reset();
@@ -107,7 +107,7 @@ void QueuePair::save_completions() {
 void QueuePair::prepare_way_to_peer() {
   const sim::ProcessId owner = sim::block_of(fabric(), device_->peer).owner;
   if (device_->type == IBV_QPT_UD || !owner) return;
-  if (const sim::Visit visit(process(), owner); visit) process().peers().prepare(visit);
+  if (const sim::PeerAccess access(process(), owner); access) process().peers().prepare(access);
 }
 
 void QueuePair::query(ibv_qp_attr& attributes, ibv_qp_init_attr& creation) {

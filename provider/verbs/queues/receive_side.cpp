@@ -110,7 +110,7 @@ void ReceiveSide::observe(const ibv_recv_wr& wr) {
 std::optional<uint32_t> ReceiveSide::halt() {
   if (qp_.current_state() != IBV_QPS_ERR) return std::nullopt;
   // A responder that got in before the error may yet write a CQE.
-  if (qp_.responder.lock != 0) process_.quiesce();
+  if (qp_.responder.lock != 0) process_.synchronize();
   const uint32_t held = release_held();
   if (!own_) return held;
   const std::lock_guard lock(mutex_);

@@ -41,7 +41,7 @@ Srq::~Srq() {
   if (!is_xrc()) return;
   const hw::Qpn number(shown().number);
   process().numbers().point(number, {});
-  process().quiesce();
+  process().synchronize();
   cq_->detach(device_.context().completions);
   process().numbers().give_back(number);
 }

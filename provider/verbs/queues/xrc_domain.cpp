@@ -7,7 +7,7 @@
 
 #include "provider/verbs/core/guard.h"
 #include "provider/verbs/tables.h"
-#include "sim/fabric/events.h"
+#include "sim/fabric/reaper.h"
 #include "sim/os/file_lock.h"
 #include "sim/os/hash.h"
 

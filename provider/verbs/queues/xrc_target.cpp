@@ -1,8 +1,8 @@
 #include "provider/verbs/queues/xrc_target.h"
 
-#include "sim/device/aftercare.h"
+#include "sim/device/recovery.h"
 #include "sim/fabric/directory.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::provider {
 namespace {
@@ -66,8 +66,8 @@ XrcTarget::~XrcTarget() {
 
 bool XrcTarget::visit(const std::function<void(sim::QpContext&)>& use) const {
   if (!block_.owner) return false;
-  const sim::Visit visit(process(), block_.owner);
-  sim::QpContext* qp = visit ? sim::find_qp(fabric(), block_, number_) : nullptr;
+  const sim::PeerAccess access(process(), block_.owner);
+  sim::QpContext* qp = access ? sim::find_qp(fabric(), block_, number_) : nullptr;
   if (qp == nullptr || qp->type != IBV_QPT_XRC_RECV || qp->xrcd != domain_->identity())
     return false;
   use(*qp);

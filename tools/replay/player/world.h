@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "sim/config/rule.h"
 #include "sim/fabric/counters.h"
-#include "sim/faults/rule.h"
 
 namespace sv::tools::replay {
 

@@ -93,7 +93,7 @@ std::string describe(const Event& event) {
       return concat(name_in(kResponses, event.code), packets(event));
     case EventKind::dropped:
       return concat("PSN ", event.psn.value(),
-                    " lost: ", sim::describe(static_cast<sim::Silence>(event.code)));
+                    " lost: ", sim::describe(static_cast<sim::DropReason>(event.code)));
     case EventKind::retry:
       return describe_retry(event);
     case EventKind::cqe:

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "sim/faults/rule.h"
-#include "sim/log/records.h"
+#include "sim/config/rule.h"
+#include "sim/fabric/log_records.h"
 
 namespace sv::tools {
 

@@ -43,7 +43,7 @@ QpState state_of(const sim::Fabric& fabric, const sim::QpContext& qp) {
                 .port = qp.port.number,
                 .send = queue_of(qp.send_capacity, sends.posted, sends.finished, sends.freed),
                 .waiting = sends.waiting,
-                .silence = sends.silence,
+                .drop_reason = sends.drop_reason,
                 .bytes_sent = traffic(qp, sim::Counter::port_xmit_data),
                 .bytes_received = traffic(qp, sim::Counter::port_rcv_data)};
   state.send.cq = cq_of(fabric, qp.send_completions);

@@ -40,7 +40,7 @@ struct QpState {
   QueueState send;
   std::optional<QueueState> receive;
   sim::Waiting waiting;
-  sim::Silence silence;
+  sim::DropReason drop_reason;
   uint64_t bytes_sent;
   uint64_t bytes_received;
 };

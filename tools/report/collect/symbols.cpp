@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "sim/faults/verb.h"
+#include "sim/config/verb.h"
 #include "sim/log/stack.h"
 #include "sim/os/text.h"
 #include "tools/cli/quote.h"

@@ -60,8 +60,8 @@ int urgency(const QpState& qp) {
 
 std::string send_wait(const QpState& qp) {
   std::string text(sim::describe(qp.waiting));
-  const bool says_more = qp.silence != sim::Silence::none && qp.waiting != sim::Waiting::rnr;
-  if (says_more) text += concat(" (", sim::describe(qp.silence), ")");
+  const bool says_more = qp.drop_reason != sim::DropReason::none && qp.waiting != sim::Waiting::rnr;
+  if (says_more) text += concat(" (", sim::describe(qp.drop_reason), ")");
   return text;
 }
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "sim/log/records.h"
+#include "sim/fabric/log_records.h"
 
 namespace sv::tools {
 

@@ -7,8 +7,8 @@
 
 #include "sim/config/names.h"
 #include "sim/config/opcodes.h"
+#include "sim/config/rule.h"
 #include "sim/fabric/counters.h"
-#include "sim/faults/rule.h"
 
 namespace sv::tools::words {
 namespace {

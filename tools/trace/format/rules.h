@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/faults/rule.h"
+#include "sim/config/rule.h"
 #include "tools/trace/fields/field.h"
 #include "tools/trace/format/context.h"
 

@@ -1,15 +1,15 @@
-#include "sim/memory/peer_memory.h"
+#include "sim/process/peer_memory.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "sim/fabric/events.h"
+#include "sim/fabric/reaper.h"
 #include "sim/log/notes.h"
 #include "sim/os/descriptor_passing.h"
 #include "sim/os/mappings.h"
 #include "sim/os/memcheck.h"
 #include "sim/os/text.h"
-#include "sim/process/visit.h"
+#include "sim/process/peer_access.h"
 
 namespace sv::sim {
 namespace {
@@ -41,12 +41,12 @@ bool discards(PieceList pieces) {
 }
 
 Copied blame(PieceList local, PeerMemory::Way way) {
-  return is_accessible(local, way == PeerMemory::Way::from_host) ? Copied::remote_fault
-                                                                 : Copied::local_fault;
+  return is_accessible(local, way == PeerMemory::Way::from_target) ? Copied::remote_fault
+                                                                   : Copied::local_fault;
 }
 
-std::string socket_name(ProcessId asker, ProcessId host) {
-  return concat(channel_prefix(asker), "memory-", host.value());
+std::string socket_name(ProcessId asker, ProcessId target) {
+  return concat(channel_prefix(asker), "memory-", target.value());
 }
 
 uint64_t inode_of(const os::Descriptor& file) {
@@ -67,132 +67,133 @@ PeerMemory::MemoryFile::~MemoryFile() {
 PeerMemory::PeerMemory(Fabric& fabric, ProcessId self)
     : fabric_(fabric), self_(self), file_only_(wants_file_only()) {}
 
-Copied PeerMemory::copy(const Visit& visit, Way way, PieceList local, PieceList remote,
+Copied PeerMemory::copy(const PeerAccess& access, Way way, PieceList local, PieceList remote,
                         bool careful) {
-  if (visit.host() == self_ && !careful) {
+  if (access.target() == self_ && !careful) {
     Pieces ordered(local.begin(), local.end());
-    if (way == Way::to_host) split_last_byte(ordered);
-    way == Way::from_host ? copy_pieces(remote, local) : copy_pieces(list(ordered), remote);
+    if (way == Way::to_target) split_last_byte(ordered);
+    way == Way::from_target ? copy_pieces(remote, local) : copy_pieces(list(ordered), remote);
     return Copied::all;
   }
   if (discards(local) || discards(remote)) {
     Copied result = Copied::all;
     for_each_pair(local, remote, [&](const iovec& ours, const iovec& theirs) {
-      return (result = copy(visit, way, {&ours, 1}, {&theirs, 1}, careful)) == Copied::all;
+      return (result = copy(access, way, {&ours, 1}, {&theirs, 1}, careful)) == Copied::all;
     });
     return result;
   }
-  visit.slot().last_copier.store({self_, own_thread(self_)}, std::memory_order_relaxed);
-  if (const auto result = copy_directly(visit, way, local, remote)) return *result;
-  return copy_by_file(visit, way, local, remote);
+  access.slot().last_copier.store({self_, own_thread(self_)}, std::memory_order_relaxed);
+  if (const auto result = copy_directly(access, way, local, remote)) return *result;
+  return copy_by_file(access, way, local, remote);
 }
 
-void PeerMemory::prepare(const Visit& visit) {
-  if (visit.host() == self_) return;
+void PeerMemory::prepare(const PeerAccess& access) {
+  if (access.target() == self_) return;
   std::byte byte{};
   const iovec ours = piece(&byte, 1);
-  const iovec guard{reinterpret_cast<void*>(fabric_.process(visit.host()).guard_address), 1};
-  copy(visit, Way::from_host, {&ours, 1}, {&guard, 1}, true);
+  const iovec guard{reinterpret_cast<void*>(fabric_.process(access.target()).guard_address), 1};
+  copy(access, Way::from_target, {&ours, 1}, {&guard, 1}, true);
 }
 
-// A write is led by a byte of the host's guard page. A recycled PID or a process that has called
+// A write is led by a byte of the target's guard page. A recycled PID or a process that has called
 // exec has no such page, so the call fails before it touches anything else. That costs a third
-// of the call, so a read just asks afterwards whether the host is still alive.
-std::optional<Copied> PeerMemory::copy_directly(const Visit& visit, Way way, PieceList local,
+// of the call, so a read just asks afterwards whether the target is still alive.
+std::optional<Copied> PeerMemory::copy_directly(const PeerAccess& access, Way way, PieceList local,
                                                 PieceList remote) {
-  const ProcessRecord& host = fabric_.process(visit.host());
-  if (file_only_ || refused_[visit.host().slot()].load() == visit.host() ||
-      host.pid_namespace != fabric_.process(self_).pid_namespace) {
+  const ProcessRecord& target = fabric_.process(access.target());
+  if (file_only_ || refused_[access.target().slot()].load() == access.target() ||
+      target.pid_namespace != fabric_.process(self_).pid_namespace) {
     return std::nullopt;
   }
-  const bool is_guarded = way != Way::from_host;
+  const bool is_guarded = way != Way::from_target;
   std::byte guard{};
   Pieces ours;
   if (is_guarded) ours.push_back(piece(&guard, 1));
   ours.insert(ours.end(), local.begin(), local.end());
-  if (way == Way::to_host) split_last_byte(ours);
+  if (way == Way::to_target) split_last_byte(ours);
   long total = 0;
   for (const iovec& each : ours) total += static_cast<long>(each.iov_len);
 
   // The first piece is set last, and is the one that a revocation spoils.
-  auto& theirs = visit.slot().pieces;
+  auto& theirs = access.slot().pieces;
   const iovec first =
-      is_guarded ? iovec{reinterpret_cast<void*>(host.guard_address), 1} : remote[0];
+      is_guarded ? iovec{reinterpret_cast<void*>(target.guard_address), 1} : remote[0];
   const PieceList rest = is_guarded ? remote : remote.subspan(1);
   std::ranges::copy(rest, theirs.begin() + 1);
   theirs[0].iov_len = first.iov_len;
   __atomic_store_n(&theirs[0].iov_base, first.iov_base, __ATOMIC_SEQ_CST);
-  if (visit.is_revoked()) return Copied::not_now;
+  if (access.is_revoked()) return Copied::not_now;
   const long moved =
-      os::call_unchecked(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, host.thread,
+      os::call_unchecked(is_guarded ? SYS_process_vm_writev : SYS_process_vm_readv, target.thread,
                          ours.data(), ours.size(), theirs.data(), rest.size() + 1, 0);
-  if (moved == total && (is_guarded || fabric_.is_alive(visit.host()))) return Copied::all;
-  if (!fabric_.is_alive(visit.host())) return Copied::not_now;
-  // A revocation that was meant for an earlier visit may have spoiled this one.
+  if (moved == total && (is_guarded || fabric_.is_alive(access.target()))) return Copied::all;
+  if (!fabric_.is_alive(access.target())) return Copied::not_now;
+  // A revocation that was meant for an earlier access may have spoiled this one.
   const bool is_spoiled =
-      visit.is_revoked() || __atomic_load_n(&theirs[0].iov_base, __ATOMIC_SEQ_CST) == nullptr;
+      access.is_revoked() || __atomic_load_n(&theirs[0].iov_base, __ATOMIC_SEQ_CST) == nullptr;
   if (moved > 0 || (moved == -EFAULT && !is_guarded && !is_spoiled)) return blame(local, way);
   if (moved == -EFAULT || moved == -ENOMEM) return Copied::not_now;
-  refused_[visit.host().slot()] = visit.host();
+  refused_[access.target().slot()] = access.target();
   return std::nullopt;
 }
 
 // The descriptor is bound to the address space that it was opened on, so it needs no guard.
-Copied PeerMemory::copy_by_file(const Visit& visit, Way way, PieceList local, PieceList remote) {
-  const auto memory = file_of(visit.host());
+Copied PeerMemory::copy_by_file(const PeerAccess& access, Way way, PieceList local,
+                                PieceList remote) {
+  const auto memory = file_of(access.target());
   if (!memory) return Copied::not_now;
   Pieces ordered(local.begin(), local.end());
-  if (way == Way::to_host) split_last_byte(ordered);
-  iovec& gate = visit.slot().pieces[0];
+  if (way == Way::to_target) split_last_byte(ordered);
+  iovec& gate = access.slot().pieces[0];
   long moved = 0;
   const bool whole =
       for_each_pair(list(ordered), remote, [&](const iovec& ours, const iovec& theirs) {
         gate.iov_len = ours.iov_len;
         __atomic_store_n(&gate.iov_base, ours.iov_base, __ATOMIC_SEQ_CST);
-        if (visit.is_revoked()) return false;
-        moved = os::call_unchecked(way == Way::from_host ? SYS_preadv : SYS_pwritev,
+        if (access.is_revoked()) return false;
+        moved = os::call_unchecked(way == Way::from_target ? SYS_preadv : SYS_pwritev,
                                    memory->file.get(), &gate, 1, theirs.iov_base, 0);
         return moved == static_cast<long>(ours.iov_len);
       });
   if (whole) return Copied::all;
-  if (moved == 0 || gate.iov_base == nullptr || visit.is_revoked() ||
-      !fabric_.is_alive(visit.host())) {
+  if (moved == 0 || gate.iov_base == nullptr || access.is_revoked() ||
+      !fabric_.is_alive(access.target())) {
     return Copied::not_now;
   }
   return blame(local, way);
 }
 
-std::shared_ptr<PeerMemory::MemoryFile> PeerMemory::file_of(ProcessId host) {
+std::shared_ptr<PeerMemory::MemoryFile> PeerMemory::file_of(ProcessId target) {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<MemoryFile>& known = files_[host.value()];
+  std::shared_ptr<MemoryFile>& known = files_[target.value()];
   if (known && known->is_intact()) return known;
 
-  const ProcessRecord& record = fabric_.process(host);
+  const ProcessRecord& record = fabric_.process(target);
   os::Descriptor file;
-  if (host == self_) {
+  if (target == self_) {
     file = os::open("/proc/thread-self/mem", O_RDWR);
   } else if (record.pid_namespace == fabric_.process(self_).pid_namespace && os::has_own_proc()) {
     file = os::open(concat("/proc/", record.thread, "/mem"), O_RDWR);
   }
-  if (!file && host != self_) file = ask_for_file(host);
+  if (!file && target != self_) file = ask_for_file(target);
   // Still alive after the open: so the PID was still its own.
-  if (!file || !fabric_.is_alive(host)) return known = nullptr;
+  if (!file || !fabric_.is_alive(target)) return known = nullptr;
   known = std::make_shared<MemoryFile>();
   known->file = os::move_out_of_the_way(std::move(file));
   known->inode = inode_of(known->file);
   return known;
 }
 
-os::Descriptor PeerMemory::ask_for_file(ProcessId host) {
-  os::Descriptor& socket = open_requests_[host.value()];
+os::Descriptor PeerMemory::ask_for_file(ProcessId target) {
+  os::Descriptor& socket = open_requests_[target.value()];
   const bool is_new = !socket;
   if (is_new) {
-    socket = os::listen_for_descriptor(fabric_.folder(), socket_name(self_, host));
-    fabric_.process(host).memory_requests[self_.slot() / 64] |= uint64_t{1} << self_.slot() % 64;
-    fabric_.wake(host);
+    socket = os::listen_for_descriptor(fabric_.folder(), socket_name(self_, target));
+    fabric_.process(target).memory_requests[self_.slot() / 64] |= uint64_t{1} << self_.slot() % 64;
+    fabric_.wake(target);
   }
   os::Descriptor file = os::receive_descriptor(socket, is_new ? kAnswerWait : Duration{});
-  if (file) open_requests_.erase(host.value());
+  if (file) open_requests_.erase(target.value());
   return file;
 }
 

@@ -97,7 +97,7 @@ enum class EventKind : uint8_t {
   post_receive,  // wr_id, length, offset; depth. On an SRQ, subject.qp is 0
   request,       // leaves `subject` for `peer`: opcode, psn, packets, length, first, last, ...
   response,      // leaves `subject` for `peer`: code is a ResponseKind; psn, packets, length
-  dropped,       // a packet from `subject` went nowhere: code is a Silence; psn
+  dropped,       // a packet from `subject` went nowhere: code is a DropReason; psn
   retry,       // code is the Waiting that ended (ack, rnr) or 0 after a NAK; psn; count: tries left
   cqe,         // written by the device: code is its CqeKind; status, offset (its key), count
   retired,     // an unsignaled WR was walked past: wr_id, opcode; depth

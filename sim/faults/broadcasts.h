@@ -1,4 +1,4 @@
-// Orders are actions that every process carries out on its own objects.
+// Broadcast actions are those that every process carries out on its own objects.
 #pragma once
 
 #include <functional>
@@ -8,11 +8,11 @@
 
 namespace sv::sim {
 
-// Hands each order over once. Not thread-safe.
-class OrderReader {
+// Hands each broadcast over once. Not thread-safe.
+class BroadcastReader {
  public:
-  // What was ordered before it was made does not concern it.
-  OrderReader(Fabric& fabric, ProcessId reader);
+  // What was broadcast before it was made does not concern it.
+  BroadcastReader(Fabric& fabric, ProcessId reader);
 
   // Says whether it found anything to act on. `device` is that of the party that fired the rule.
   using Obey = std::function<bool(const Rule& rule, uint32_t device)>;
@@ -21,7 +21,7 @@ class OrderReader {
  private:
   struct Seen {
     uint32_t rule_id = 0;
-    uint32_t orders = 0;
+    uint32_t broadcasts = 0;
 
     bool operator==(const Seen&) const = default;
   };

@@ -8,17 +8,17 @@ namespace sv::sim {
 
 class Fabric;
 
-class Crowding {
+class Oversubscription {
  public:
   // For the service thread, at each tick.
   void measure(const Fabric& fabric);
 
   uint32_t spin_limit() const { return spin_limit_.load(std::memory_order_relaxed); }
   // The fabric has more processes than there are processors.
-  bool is_crowded() const { return spin_limit() == kCrowdedSpins; }
+  bool is_oversubscribed() const { return spin_limit() == kOversubscribedSpins; }
 
  private:
-  static constexpr uint32_t kCrowdedSpins = 16;
+  static constexpr uint32_t kOversubscribedSpins = 16;
   static constexpr uint32_t kContendedSpins = 4096;
 
   std::atomic<uint32_t> spin_limit_ = 0;

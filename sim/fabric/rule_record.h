@@ -3,8 +3,8 @@
 #include <array>
 #include <atomic>
 
+#include "sim/config/rule.h"
 #include "sim/fabric/ids.h"
-#include "sim/faults/rule.h"
 
 namespace sv::sim {
 
@@ -35,9 +35,9 @@ struct RuleRecord {
   std::atomic<uint64_t> fired;
   std::atomic<uint64_t> claimed;  // of the firings that a whole run shares
 
-  // Counts the orders that every process is to carry out on its own objects.
-  std::atomic<uint32_t> orders;
-  std::atomic<uint8_t> ordered_device;  // of the party that fired it, unless time did
+  // Counts the broadcasts that every process is to carry out on its own objects.
+  std::atomic<uint32_t> broadcasts;
+  std::atomic<uint8_t> broadcast_device;  // of the party that fired it, unless time did
 
   // What it has cut, while `ends_at` is not 0.
   std::atomic<Time> ends_at;
@@ -51,8 +51,8 @@ struct RuleRecord {
     rule = next;
     furthest = Condition::on;
     matched = fired = claimed = downed_ports = 0;
-    orders = silenced_count = 0;
-    ordered_device = 0;
+    broadcasts = silenced_count = 0;
+    broadcast_device = 0;
     for (auto& process : silenced) process = 0;
     ends_at = Time{};
   }

@@ -1,4 +1,4 @@
-#include "sim/process/crowding.h"
+#include "sim/process/oversubscription.h"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -10,7 +10,7 @@
 
 namespace sv::sim {
 
-void Crowding::measure(const Fabric& fabric) {
+void Oversubscription::measure(const Fabric& fabric) {
   // A spinner with a processor to itself is preempted once or twice a tick; one that shares, by
   // every time slice.
   constexpr long kFewPreemptions = 6;
@@ -23,9 +23,9 @@ void Crowding::measure(const Fabric& fabric) {
   int count = 0;
   fabric.for_each_process([&](ProcessId) { ++count; });
   // A process pinned to one processor has most likely been given it alone.
-  const bool crowded = sched_getaffinity(0, sizeof processors, &processors) == 0 &&
-                       count > std::max(CPU_COUNT(&processors), 2);
-  spin_limit_ = crowded ? kCrowdedSpins : is_contended ? kContendedSpins : 0;
+  const bool oversubscribed = sched_getaffinity(0, sizeof processors, &processors) == 0 &&
+                              count > std::max(CPU_COUNT(&processors), 2);
+  spin_limit_ = oversubscribed ? kOversubscribedSpins : is_contended ? kContendedSpins : 0;
 }
 
 }  // namespace sv::sim

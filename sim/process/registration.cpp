@@ -1,4 +1,4 @@
-#include "sim/process/tenancy.h"
+#include "sim/process/registration.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -74,7 +74,7 @@ const Self& describe_self(Fabric& fabric) {
 void fill_record(Fabric& fabric, ProcessId id, const Self& self) {
   ProcessRecord& record = fabric.process(id);
   fabric.commit(&record, sizeof record);
-  std::memset(static_cast<void*>(&record), 0, offsetof(ProcessRecord, visits));
+  std::memset(static_cast<void*>(&record), 0, offsetof(ProcessRecord, accesses));
   record.pid = self.pid;
   record.thread = gettid();
   record.pid_namespace = pid_namespace();
@@ -92,7 +92,7 @@ Ordinals& ordinals() {
   return counts;
 }
 
-ProcessId move_in(Fabric& fabric) {
+ProcessId register_process(Fabric& fabric) {
   reap_dead(fabric);
   FabricHeader& header = fabric.header();
   const Self& self = describe_self(fabric);
@@ -114,7 +114,7 @@ ProcessId move_in(Fabric& fabric) {
   refuse(EUSERS, "a fabric takes ", kMaxProcesses, " processes at a time");
 }
 
-void move_out(Fabric& fabric, ProcessId id) {
+void unregister_process(Fabric& fabric, ProcessId id) {
   pthread_mutex_unlock(&fabric.header().processes[id.slot()].life);
   reap_dead(fabric);
 }

@@ -7,7 +7,7 @@
 
 #include "hardware/formats.h"
 #include "sim/config/config.h"
-#include "sim/faults/verb.h"
+#include "sim/config/verb.h"
 
 namespace sv::sim {
 

@@ -1,4 +1,4 @@
-#include "sim/process/arena.h"
+#include "sim/memory/arena.h"
 
 #include <bit>
 

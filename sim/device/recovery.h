@@ -7,7 +7,7 @@ namespace sv::sim {
 
 // For the service thread: gives this process's QPs the flushes and events that a sender died
 // before giving, and flushes its failed XRC targets.
-void look_after_qps(Process& process);
+void recover_qps(Process& process);
 
 // An XRC target has no CQ, so the receive that it holds is flushed on the SRQ's. The QP must be in
 // ERR or RESET.

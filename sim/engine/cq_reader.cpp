@@ -1,9 +1,9 @@
-#include "sim/device/cq_reader.h"
+#include "sim/engine/cq_reader.h"
 
 #include "sim/log/event_log.h"
 #include "sim/os/error.h"
 #include "sim/os/sanitizer.h"
-#include "sim/process/tenancy.h"
+#include "sim/process/registration.h"
 
 namespace sv::sim {
 namespace {
@@ -196,7 +196,7 @@ void CqReader::resize(uint32_t capacity) {
   context_.ring = memory.ref();
   // Writers that found the old ring finish there. Our own requesters write without a visit, and
   // each is past its write once its lock has been free.
-  process_.quiesce();
+  process_.synchronize();
   for (const CqMember& member : members_) {
     if (member.pass_lock) member.pass_lock();
   }

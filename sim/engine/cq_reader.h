@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "sim/device/completions.h"
-#include "sim/device/cqe_gate.h"
+#include "sim/engine/cqe_gate.h"
 
 namespace sv::sim {
 
@@ -54,7 +54,7 @@ class CqReader {
   // False if it was armed already, so that no further event is owed.
   bool arm(Arming arming);
 
-  // Takes in all that the device has written, which lands the payloads that ride in CQEs.
+  // Takes in all that the device has written, which lands the payloads scattered to CQEs.
   void catch_up(uint32_t most = UINT32_MAX);
 
   // Queues a terminal CQE behind all that is written so far.

@@ -1,6 +1,4 @@
-#include "sim/faults/rule_set.h"
-
-#include "sim/faults/rulebook.h"
+#include "sim/process/rule_set.h"
 
 namespace sv::sim {
 

@@ -23,7 +23,6 @@ inline bool is_port_event(ibv_event_type event) {
          (event >= IBV_EVENT_DEVICE_FATAL && event <= IBV_EVENT_SM_CHANGE);
 }
 
-std::string channel_prefix(ProcessId owner);
 std::string channel_path(const Fabric& fabric, ProcessId owner, uint32_t channel);
 
 void raise_event(Fabric& fabric, ProcessId owner, EventTarget target, uint32_t type);

@@ -1,7 +1,8 @@
-#include "sim/fabric/events.h"
+#include "sim/process/events.h"
 
 #include <fcntl.h>
 
+#include "sim/fabric/reaper.h"
 #include "sim/log/event_log.h"
 #include "sim/log/notes.h"
 #include "sim/os/system.h"
@@ -22,8 +23,6 @@ long write_record(const std::string& path, const EventRecord& record) {
 }
 
 }  // namespace
-
-std::string channel_prefix(ProcessId owner) { return concat("process-", owner.value(), "-"); }
 
 std::string channel_path(const Fabric& fabric, ProcessId owner, uint32_t channel) {
   return concat(fabric.folder(), "/", channel_prefix(owner), channel);

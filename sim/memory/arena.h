@@ -27,7 +27,7 @@ class Arena {
   Block allocate(size_t bytes);
   void free(const Block& block) noexcept;
 
-  // A stopped visitor may still write to any block that exists now: none is used again until
+  // A stopped accessor may still write to any block that exists now: none is used again until
   // lift_quarantine(), which does nothing if `still_needed` says so.
   void quarantine();
   template <class Predicate>
@@ -57,7 +57,7 @@ class Arena {
 };
 
 // Owns a T in an arena, with room after it if `bytes` says so. Before it goes, make it unreachable
-// and call Process::quiesce().
+// and call Process::synchronize().
 template <class T>
 class Shared {
  public:

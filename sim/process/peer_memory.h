@@ -1,4 +1,4 @@
-// Moves bytes to and from the process being visited.
+// Moves bytes to and from the process being accessed.
 //
 // The first choice is process_vm_writev and _readv. Where those are refused, or the peer is in
 // another PID namespace, a descriptor of its /proc/PID/mem does it: opened here, or else opened by
@@ -15,27 +15,27 @@
 
 namespace sv::sim {
 
-class Visit;
+class PeerAccess;
 
 enum class Copied : uint8_t {
   all,
   local_fault,   // our own memory is not mapped
-  remote_fault,  // the host's is not
-  not_now,       // the visit was revoked, the host has died, or its descriptor has yet to come
+  remote_fault,  // the target's is not
+  not_now,       // the access was revoked, the target has died, or its descriptor has yet to come
 };
 
 class PeerMemory {
  public:
-  enum class Way : uint8_t { to_host, to_host_at_once, from_host };
+  enum class Way : uint8_t { to_target, to_target_at_once, from_target };
 
   PeerMemory(Fabric& fabric, ProcessId self);
 
   // The lists have one total length. The last byte is the last to land, but for a word written at
   // once. Within one process it is a plain memcpy unless `careful`.
-  Copied copy(const Visit& visit, Way way, PieceList local, PieceList remote, bool careful);
+  Copied copy(const PeerAccess& access, Way way, PieceList local, PieceList remote, bool careful);
 
-  // Finds the way to the host now, while it can still answer: it may be stopped later.
-  void prepare(const Visit& visit);
+  // Finds the way to the target now, while it can still answer: it may be stopped later.
+  void prepare(const PeerAccess& access);
 
   // For the service thread.
   void answer_requests();
@@ -50,11 +50,11 @@ class PeerMemory {
     uint64_t inode = 0;
   };
 
-  std::optional<Copied> copy_directly(const Visit& visit, Way way, PieceList local,
+  std::optional<Copied> copy_directly(const PeerAccess& access, Way way, PieceList local,
                                       PieceList remote);
-  Copied copy_by_file(const Visit& visit, Way way, PieceList local, PieceList remote);
-  std::shared_ptr<MemoryFile> file_of(ProcessId host);
-  os::Descriptor ask_for_file(ProcessId host);
+  Copied copy_by_file(const PeerAccess& access, Way way, PieceList local, PieceList remote);
+  std::shared_ptr<MemoryFile> file_of(ProcessId target);
+  os::Descriptor ask_for_file(ProcessId target);
 
   Fabric& fabric_;
   const ProcessId self_;

@@ -14,7 +14,7 @@ struct Ordinals {
 };
 Ordinals& ordinals();
 
-ProcessId move_in(Fabric& fabric);
-void move_out(Fabric& fabric, ProcessId id);
+ProcessId register_process(Fabric& fabric);
+void unregister_process(Fabric& fabric, ProcessId id);
 
 }  // namespace sv::sim

@@ -1,4 +1,4 @@
-#include "sim/device/cqe_gate.h"
+#include "sim/engine/cqe_gate.h"
 
 #include "sim/config/opcodes.h"
 #include "sim/device/completions.h"

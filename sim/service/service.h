@@ -1,0 +1,38 @@
+// The work of the one sleeping thread that each process has: timers, hooks and clearing up.
+#pragma once
+
+#include <bitset>
+
+#include "sim/faults/broadcasts.h"
+#include "sim/process/process.h"
+
+namespace sv::sim {
+
+class Service {
+ public:
+  Service(Fabric& fabric, ProcessId id)
+      : fabric_(fabric), process_(fabric, id), broadcasts_(fabric, id) {}
+
+  Process& process() { return process_; }
+
+  // Returns after stop(), from which moment its thread may destroy it.
+  void run();
+  void stop();
+
+  // Held while it works, and not while it sleeps.
+  std::mutex& working() { return working_; }
+
+ private:
+  void attend();
+  void tidy();
+
+  Fabric& fabric_;
+  Process process_;
+  BroadcastReader broadcasts_;
+  std::bitset<kMaxDevices> failed_devices_;
+  Time rules_due_ = kNever;
+  std::mutex working_;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace sv::sim
