@@ -93,7 +93,7 @@ TEST_CASE("no output overwrites an input or another output, or outlives a failed
 
 TEST_CASE("a value that would be ignored is refused") {
   expect(shadowverbs({"explore", "--junit", "", "true"}), 125, "is empty");
-  expect(shadowverbs({"report", source_path("tests/report/version-1.json"), "-o", ""}), 125,
+  expect(shadowverbs({"report", source_path("tests/promises/0.1.0/report.json"), "-o", ""}), 125,
          ".json or .html");
   expect(shadowverbs({"replay", "--gid-index", "4294967296", "write"}), 125, "255 at most");
   expect(shadowverbs({"traces", "--names", "--schema"}), 125, "only one of");

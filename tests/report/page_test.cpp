@@ -64,7 +64,7 @@ TEST_SUITE("page") {
     if (lacks("chromium")) return;
     const TempFolder folder;
     run(shadowverbs(
-        {"report", source_path("tests/report/version-1.json"), "-o", folder / "old.html"}));
+        {"report", source_path("tests/promises/0.1.0/report.json"), "-o", folder / "old.html"}));
     const std::string page = drawn(folder, folder / "old.html");
     CHECK(contains(page, "Timed out"));
     CHECK(contains(page, "u8-arm-race.c:"));

@@ -96,7 +96,7 @@ TEST_CASE("one seed gives one list of decisions") {
 }
 
 TEST_CASE("a stored report of version 1 still opens, and loses nothing") {
-  const std::string stored = source_path("tests/report/version-1.json");
+  const std::string stored = source_path("tests/promises/0.1.0/report.json");
   const Result printed = run(shadowverbs({"report", stored}));
   INFO(printed);
   CHECK(printed.status == 0);
