@@ -11,6 +11,7 @@
 #include "provider/cm/last_reader.h"
 #include "provider/kernel/device_file.h"
 #include "sim/faults/fault_point.h"
+#include "sim/log/allowances.h"
 #include "sim/log/notes.h"
 #include "sim/os/error.h"
 #include "sim/os/mappings.h"
@@ -73,7 +74,7 @@ class ChannelFile final : public DeviceFile {
       if (verb) pass_rules(*verb, command);
       for (int tries = 0; !try_command(descriptor, command, tries < kLastEvents); ++tries) {
         if (std::holds_alternative<cm::DestroyId>(command.request)) {
-          last_reader_.let_settle();
+          wait_for_reader("an id was destroyed while another thread was coming for its event");
         } else if (const int error = wait_for_event(descriptor)) {
           return -error;
         }
@@ -86,7 +87,8 @@ class ChannelFile final : public DeviceFile {
   }
 
   void will_close(int descriptor) override {
-    if (blocks(descriptor) && !manager_.process().is_inherited()) last_reader_.let_settle();
+    if (manager_.process().is_inherited() || !spares_reader_of(descriptor)) return;
+    wait_for_reader("an event channel was closed while another thread was about to read it");
   }
 
  private:
@@ -128,11 +130,22 @@ class ChannelFile final : public DeviceFile {
     pass_call(process, verb, party);
   }
 
+  bool spares_reader_of(int descriptor) const {
+    return manager_.process().fabric().config().allows(sim::Allowance::slow_reader) &&
+           blocks(descriptor);
+  }
+
+  void wait_for_reader(std::string_view race) {
+    if (!last_reader_.let_settle()) return;
+    sim::Process& process = manager_.process();
+    note_rescue(process.fabric(), process.id(), 0, sim::Allowance::slow_reader, race, true);
+  }
+
   // A reader that poll() has woken for an event would block for ever if that were withdrawn.
   bool would_strand_reader(int descriptor, const cm::Command& command) const {
     if (!std::holds_alternative<cm::DestroyId>(command.request) || !command.id) return false;
     const sim::cm::Id* id = manager_.ids().with_handle(*command.id);
-    return id != nullptr && !id->unread.empty() && blocks(descriptor);
+    return id != nullptr && !id->unread.empty() && spares_reader_of(descriptor);
   }
 
   bool try_command(int descriptor, const cm::Command& command, bool spares_reader) {

@@ -36,13 +36,20 @@ LastReader::Busy::Busy(LastReader* reader) : reader_(reader) {
   pthread_getcpuclockid(pthread_self(), &self.clock);
   reader->thread_ = self;
   ++reader->busy_readers_;
+  ++reader->reads_;
 }
 
 LastReader::Busy::~Busy() {
   if (reader_ != nullptr) --reader_->busy_readers_;
 }
 
-void LastReader::let_settle() const {
+bool LastReader::let_settle() const {
+  const uint32_t reads = reads_;
+  wait();
+  return reads_ != reads;
+}
+
+void LastReader::wait() const {
   const Thread reader = thread_;
   if (reader.id == 0 || reader.id == gettid()) return;
   const auto at_first = time_used(reader.clock);

@@ -2,7 +2,8 @@
 //
 // Programs destroy ids and close channels without waiting for that thread, and get away with it:
 // teardown on a real device sleeps for long enough that the thread has taken its events and is back
-// in its wait. Ours never sleeps, so those two calls give the thread that time.
+// in its wait. Ours never sleeps, so with Allowance::slow_reader those two calls give the thread
+// that time.
 #pragma once
 
 #include <atomic>
@@ -25,8 +26,9 @@ class LastReader {
     LastReader* const reader_;
   };
 
-  // Returns once it sleeps, has ended, or has had its turn and gone on to other things.
-  void let_settle() const;
+  // Returns once it sleeps, has ended, or has had its turn and gone on to other things. True if it
+  // used the channel meanwhile.
+  bool let_settle() const;
 
  private:
   struct alignas(8) Thread {
@@ -34,7 +36,10 @@ class LastReader {
     clockid_t clock;
   };
 
+  void wait() const;
+
   std::atomic<Thread> thread_{};
+  std::atomic<uint32_t> reads_ = 0;
   std::atomic<uint32_t> busy_readers_ = 0;
 };
 

@@ -106,6 +106,7 @@ void Addressing::resolve_address(Id& id, const Endpoint& source, const Endpoint&
 void Addressing::resolve_route(Id& id, Duration timeout) {
   if (timeout == Duration{}) refuse(EINVAL, "the timeout is 0");
   require(id, {State::address_resolved});
+  ids_.note_if_hasty(id, "rdma_resolve_route", EventType::addr_resolved);
   begin(id, State::resolving_route, timeout);
 }
 
@@ -115,13 +116,19 @@ void Addressing::set_route(Id& id, const Route& path) {
   route.local = id.route.local;
   route.remote = id.route.remote;
   id.state = State::resolving_route;
+  id.resolved_in_call = false;  // Linux, too, takes a path at once
   succeed(id, id.claim.endpoint, route);
 }
 
 void Addressing::begin(Id& id, State step, Duration timeout) {
+  const Fabric& fabric = ids_.fabric();
   id.state = step;
-  id.give_up_at = ids_.fabric().now() + ids_.fabric().scaled(timeout);
+  id.give_up_at = fabric.now() + fabric.scaled(timeout);
+  if (!fabric.config().allows(Allowance::instant_resolution)) {
+    return ids_.set_deadline(id, fabric.now() + kResolvingTime);
+  }
   attempt(id);
+  id.resolved_in_call = id.state != step;
 }
 
 void Addressing::attempt(Id& id) {

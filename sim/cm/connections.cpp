@@ -2,6 +2,7 @@
 
 #include "sim/cm/faults.h"
 #include "sim/cm/qp_attributes.h"
+#include "sim/log/allowances.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 
@@ -48,6 +49,7 @@ void Connections::connect(Id& id, const Parameters& parameters) {
   require(id, {State::route_resolved});
   const Kind kind = id.is_datagram() ? Kind::sidr_req : Kind::req;
   const Parameters carried = carried_by(kind, id, parameters);
+  ids_.note_if_hasty(id, "rdma_connect", EventType::route_resolved);
   name_self(id, carried.qpn);
   id.agreement.responder_resources = carried.responder_resources;
   id.agreement.initiator_depth = carried.initiator_depth;
@@ -217,8 +219,9 @@ void Connections::send_until_answered(Id& id, const Message& message) {
 // processor. The other schedules leave the race open.
 bool Connections::expects_listener(const Id& id) const {
   const FabricConfig& config = ids_.fabric().config();
-  return config.schedule == Schedule::eager && !config.virtual_clock &&
-         ids_.fabric().now() < id.give_up_at && !ports_.listener_for(id.destination) &&
+  return config.allows(Allowance::late_listener) && config.schedule == Schedule::eager &&
+         !config.virtual_clock && ids_.fabric().now() < id.give_up_at &&
+         !ports_.listener_for(id.destination) &&
          (ports_.is_bound(id.destination) || is_connected_to(id.destination));
 }
 
@@ -234,13 +237,17 @@ bool Connections::is_connected_to(const Endpoint& place) const {
 void Connections::resend(Id& id) {
   const Fabric& fabric = ids_.fabric();
   if (id.state == State::request_sent) {
-    id.awaits_listener = expects_listener(id);
+    const bool has_waited = std::exchange(id.awaits_listener, expects_listener(id));
     if (id.awaits_listener) return ids_.set_deadline(id, fabric.now() + kListenLook);
     // Whoever listens now: the server may have been started again since the last try.
     const ProcessId server = ports_.listener_for(id.destination);
     if (server || !fabric.is_alive(id.peer.process)) {
       id.peer = {.process = server, .identity = {.port = id.route.remote.port}};
       if (server) id.peer.identity = identity_of(fabric, server, id.route.remote.port);
+    }
+    if (server && has_waited) {
+      note_rescue(ids_.fabric(), ids_.self(), id.self.identity.qp, Allowance::late_listener,
+                  concat("a request came to ", describe(id.destination), " before rdma_listen"));
     }
     if (server) peers_.insert(server.value());
     id.unanswered->to = id.peer;

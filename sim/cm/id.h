@@ -108,6 +108,7 @@ struct Id {
   Time give_up_at{};
   bool delayed = false;  // by a rule, which is not asked again
   bool awaits_listener = false;
+  bool resolved_in_call = false;
 
   // From the request on.
   End self;
@@ -125,6 +126,10 @@ struct Id {
   bool is_datagram() const { return qp_type == IBV_QPT_UD; }
   bool has_connection() const { return state >= State::request_sent && state != State::removed; }
 };
+
+// What resolving takes without Allowance::instant_resolution. The program's next call must come
+// before it ends, so time_scale leaves it alone.
+inline constexpr Duration kResolvingTime = std::chrono::milliseconds(2);
 
 // Refuses a call with EINVAL, unless the id is in one of the states.
 void require(const Id& id, std::initializer_list<State> states);

@@ -78,6 +78,7 @@ uint32_t Multicast::join(Id& id, const Endpoint& group, uint64_t uid) {
   };
 
   Time due = fabric.now();
+  if (!fabric.config().allows(Allowance::instant_resolution)) due += kResolvingTime;
   const Firing rule =
       ask_rules(process_, CmMessage::join, Direction::out, {.identity = ids_.identity_of(id)});
   if (rule && rule->action == Action::delay) due += rule->duration.value_or(Duration{});

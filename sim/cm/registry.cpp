@@ -1,5 +1,6 @@
 #include "sim/cm/registry.h"
 
+#include "sim/log/allowances.h"
 #include "sim/log/event_log.h"
 #include "sim/log/notes.h"
 #include "sim/os/error.h"
@@ -91,6 +92,13 @@ void Registry::report_failure(Id& id, const IdEvent& event, std::string_view rea
   note(fabric_, {.owner = self_, .qp = id.self.identity.qp, .injected = injected},
        concat("RDMA_CM_EVENT_", name_of(event.type), ": ", reason));
   report(id, event);
+}
+
+void Registry::note_if_hasty(const Id& id, std::string_view call, EventType awaited) {
+  if (!id.resolved_in_call || std::ranges::count(id.unread, awaited, &IdEvent::type) == 0) return;
+  note_rescue(fabric_, self_, 0, Allowance::instant_resolution,
+              concat(call, " was called before RDMA_CM_EVENT_", name_of(awaited), " had been read"),
+              true);
 }
 
 void Registry::withdraw(Id& id, const std::function<bool(const IdEvent&)>& which) {

@@ -26,6 +26,8 @@ class Registry {
   void report(Id& id, const IdEvent& event);
   // Also tells the program's author why.
   void report_failure(Id& id, const IdEvent& event, std::string_view reason, bool injected);
+  // For the call that follows resolving, which works only by an allowance if it has not waited.
+  void note_if_hasty(const Id& id, std::string_view call, EventType awaited);
   void withdraw(Id& id, const std::function<bool(const IdEvent&)>& which);
   // The first event of a channel has reached the program.
   void consume(Channel& channel);

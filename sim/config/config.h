@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdint>
 
+#include "sim/config/allowances.h"
 #include "sim/config/fixed_text.h"
 
 namespace sv::sim {
@@ -86,6 +87,7 @@ struct Behaviour {
   bool short_receive_is_operational = false;  // the sender gets REM_OP_ERR
   bool flush_receives_posted_in_error = true;
   bool bad_wr_in_reset = true;  // a post that is refused for the QP's state sets bad_wr
+  bool copy_on_fork = true;     // as from Linux 5.12, which makes ibv_fork_init needless
   ErrorFields error_fields = ErrorFields::zero;
   int post_in_error_errno = 0;  // 0: accepted and flushed
   int send_before_rts_errno = EINVAL;
@@ -116,7 +118,9 @@ struct DeviceConfig {
   Limits limits;
   Capabilities capabilities;
   Behaviour behaviour;
+  Allowances allowances = kAllAllowances;
 
+  bool allows(Allowance allowance) const { return allowances[static_cast<size_t>(allowance)]; }
   bool operator==(const DeviceConfig&) const = default;
 };
 
@@ -129,6 +133,14 @@ struct FabricConfig {
   bool virtual_clock = false;  // time moves only when the program advances it
   uint32_t device_count = 1;
   std::array<DeviceConfig, kMaxDevices> devices{};
+
+  // For what is of no one device, such as an event channel: any device can turn it off.
+  bool allows(Allowance allowance) const {
+    for (uint32_t index = 0; index < device_count; ++index) {
+      if (!devices[index].allows(allowance)) return false;
+    }
+    return true;
+  }
 };
 
 }  // namespace sv::sim

@@ -23,6 +23,7 @@ enum class Check : uint8_t {
   read_depth_mismatch,
   qp_destroyed_busy,
   objects_leaked,
+  race_hidden,
 };
 
 struct CheckInfo {
@@ -54,7 +55,8 @@ inline constexpr auto kChecks = std::to_array<CheckInfo>({
     {"qp-destroyed-busy", "Move the QP to ERR and poll its flushes first, if its WRs own anything.",
      false},
     {"objects-leaked", "Destroy verbs objects before exit.", false},
+    {"race-hidden", "Mend the race, which --profile strict leaves open.", false},
 });
-static_assert(kChecks.size() == static_cast<size_t>(Check::objects_leaked) + 1);
+static_assert(kChecks.size() == static_cast<size_t>(Check::race_hidden) + 1);
 
 }  // namespace sv::sim

@@ -23,6 +23,7 @@ endfunction()
 
 add_cm_conformance_run(default)
 add_cm_conformance_run(roce --profile roce)
+add_cm_conformance_run(strict --profile strict)
 add_cm_conformance_run(random --schedule random)
 add_test(NAME cm.simulated COMMAND cm_test --test-suite-exclude=slow)
 add_test(NAME cm.endurance COMMAND cm_test --test-suite=slow)

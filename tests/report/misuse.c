@@ -1,4 +1,5 @@
 // `misuse ID` makes the mistake that has this finding. `misuse ID nearly` stops just short of it.
+#include <rdma/rdma_cma.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -179,6 +180,25 @@ static void objects_leaked(void) {
   if (wrongly) exit(0);
 }
 
+static void take_cm_event(struct rdma_event_channel* channel) {
+  struct rdma_cm_event* event = NULL;
+  MUST(rdma_get_cm_event(channel, &event));
+  MUST(rdma_ack_cm_event(event));
+}
+
+static void race_hidden(void) {
+  struct rdma_event_channel* channel = MADE(rdma_create_event_channel());
+  struct sockaddr_in to = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  struct rdma_cm_id* id = NULL;
+  MUST(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+  MUST(rdma_bind_addr(id, (struct sockaddr*)&to));
+  MUST(rdma_resolve_addr(id, NULL, (struct sockaddr*)&to, 1000));
+  if (!wrongly) take_cm_event(channel);
+  MUST(rdma_resolve_route(id, 1000));
+  MUST(rdma_destroy_id(id));
+  rdma_destroy_event_channel(channel);
+}
+
 static const struct {
   const char* id;
   void (*make)(void);
@@ -198,6 +218,7 @@ static const struct {
     {"read-depth-mismatch", read_depth_mismatch},
     {"qp-destroyed-busy", qp_destroyed_busy},
     {"objects-leaked", objects_leaked},
+    {"race-hidden", race_hidden},
 };
 
 int main(int argc, char** argv) {

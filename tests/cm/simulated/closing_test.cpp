@@ -53,13 +53,28 @@ bool was_waiting(const Reader& reader) {
 }
 
 TEST_CASE("a close lets the thread that took the last event get back to its wait") {
-  under({}, [] {
+  under({"", "", {"the allowance slow_reader"}, true}, [] {
     Reader reader;
     rdma_destroy_id(start(reader));
     reader.is_ending = true;
     rdma_destroy_event_channel(reader.channel);
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     CHECK(was_waiting(reader));
+  });
+}
+
+TEST_CASE("under strict, an id's unread event goes with it at once") {
+  under({"", R"("profile": "strict")"}, [] {
+    Reader reader;
+    rdma_cm_id* const id = start(reader);
+    must(rdma_resolve_route(id, 2000), "rdma_resolve_route");
+    pollfd watched{reader.channel->fd, POLLIN, 0};
+    REQUIRE(poll(&watched, 1, 30'000) == 1);
+    rdma_destroy_id(id);
+    CHECK(poll(&watched, 1, 0) == 0);
+    reader.is_ending = true;
+    CHECK(was_waiting(reader));
+    rdma_destroy_event_channel(reader.channel);
   });
 }
 

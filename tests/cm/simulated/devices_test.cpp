@@ -96,7 +96,7 @@ TEST_CASE("a server's death is heard of before a late retry finds its port empty
   });
 }
 
-TEST_CASE("a request waits a moment for a bound id to listen, unless the schedule is random") {
+TEST_CASE("a request waits a moment for a bound id to listen, unless strict or random") {
   const auto answer_to_early_request = [](bool listens) {
     const Channel channel;
     const Id server(channel);
@@ -112,7 +112,9 @@ TEST_CASE("a request waits a moment for a bound id to listen, unless the schedul
     const Id unanswered(request.id);
     return request.type;
   };
-  under({}, [&] {
+  under({"", R"("profile": "strict")"},
+        [&] { CHECK(answer_to_early_request(true) == RDMA_CM_EVENT_REJECTED); });
+  under({"", "", {"the allowance late_listener"}, true}, [&] {
     CHECK(answer_to_early_request(true) == RDMA_CM_EVENT_CONNECT_REQUEST);
     CHECK(answer_to_early_request(false) == RDMA_CM_EVENT_REJECTED);
   });

@@ -107,6 +107,8 @@ Fields behaviour_fields(sim::Behaviour& is) {
        "A QP on an SRQ raises QP_LAST_WQE_REACHED when it enters ERR."},
       {"responder_error_events", flag(is.responder_error_events),
        "A responder that refuses a request raises QP_ACCESS_ERR or QP_REQ_ERR."},
+      {"copy_on_fork", flag(is.copy_on_fork),
+       "The kernel says that ibv_fork_init is not needed, as it does from Linux 5.12."},
       {"error_fields", slot::word(is.error_fields, words::error_fields()),
        "What a failed completion holds in the fields that mean nothing."},
       {"post_in_error_errno", slot::error_number(is.post_in_error_errno),
@@ -128,6 +130,15 @@ Fields behaviour_fields(sim::Behaviour& is) {
   };
 }
 
+Fields allowance_fields(sim::Allowances& allowances) {
+  Fields fields;
+  for (size_t index = 0; index < allowances.size(); ++index) {
+    const auto& [key, help] = sim::kAllowances[index];
+    fields.push_back({key, slot::flag(allowances[index]), help});
+  }
+  return fields;
+}
+
 }  // namespace
 
 Fields settings_fields(sim::DeviceConfig& device) {
@@ -142,6 +153,8 @@ Fields settings_fields(sim::DeviceConfig& device) {
        "What is switched off is not advertised, and gives EOPNOTSUPP."},
       {"behaviour", slot::object(behaviour_fields(device.behaviour), "behaviour"),
        "The respects in which real devices differ.", Need::optional, "behavior"},
+      {"allowances", slot::object(allowance_fields(device.allowances), "allowances"),
+       "Waits and short cuts that hide a race in a program."},
   };
 }
 
