@@ -66,7 +66,7 @@ std::optional<uint64_t> WorkInFlight::digest_of(const Work& work) const {
     const sim::KeyEntry* entry = process_.keys().find(access.key);
     if (sim::check(entry, access) != sim::Denial::none || entry->kind != sim::KeyKind::region)
       return std::nullopt;
-    const iovec buffer = sim::translate(*entry, access);
+    const iovec buffer = sim::translate(process_.fabric(), *entry, access);
     if (sim::find_unmapped(process_.fabric(), process_.id(), qp_.ordinal, buffer,
                            entry->registered_at))
       return std::nullopt;

@@ -65,20 +65,23 @@ enum class ErrorFields : uint8_t { zero, unwritten, opcode, misleading };
 
 // The respects in which real devices differ.
 struct Behaviour {
+  // These are the rows of freedoms.h, which describes them.
+  bool lazy_reads = false;
+  bool receive_before_send = false;
+  bool refuse_file_mappings = false;
+
   bool round_up_queues = false;         // queues and CQs grow to a power of two
   bool round_up_spares_a_slot = false;  // or rather to one less
   bool free_slots_unpolled = false;     // a send slot is free once its WR has finished
-  bool lazy_reads = false;              // buffers are read after the post returns, on any schedule
-  bool receive_before_send = false;   // a SEND's completion waits briefly for the QP's next receive
-  bool keep_cqes_on_destroy = false;  // unpolled completions outlive their QP
-  bool keep_cqes_on_reset = false;    // or its RESET
-  bool survive_cq_overrun = false;    // the entry is lost and CQ_ERR raised, but the CQ works on
-  bool retry_7_is_unlimited = false;  // retry_cnt 7 never runs out
-  bool grh_flag_on_rc = false;        // IBV_WC_GRH is set on connected QPs too
-  bool check_atomics_at_post = false;  // a misaligned atomic is refused with EINVAL
-  bool any_atomic_length = false;      // a local length other than 8 is tolerated
-  bool drop_oversize_ud = false;       // a datagram above the MTU succeeds and goes nowhere
-  bool ud_error_is_fatal = false;      // a UD send error leads to ERR, not SQE
+  bool keep_cqes_on_destroy = false;    // unpolled completions outlive their QP
+  bool keep_cqes_on_reset = false;      // or its RESET
+  bool survive_cq_overrun = false;      // the entry is lost and CQ_ERR raised, but the CQ works on
+  bool retry_7_is_unlimited = false;    // retry_cnt 7 never runs out
+  bool grh_flag_on_rc = false;          // IBV_WC_GRH is set on connected QPs too
+  bool check_atomics_at_post = false;   // a misaligned atomic is refused with EINVAL
+  bool any_atomic_length = false;       // a local length other than 8 is tolerated
+  bool drop_oversize_ud = false;        // a datagram above the MTU succeeds and goes nowhere
+  bool ud_error_is_fatal = false;       // a UD send error leads to ERR, not SQE
   bool send_error_is_solicited = true;
   bool post_in_error_wakes = true;  // a WR posted in ERR fires an armed CQ
   bool comm_est_event = true;
@@ -124,7 +127,9 @@ struct DeviceConfig {
   bool operator==(const DeviceConfig&) const = default;
 };
 
-enum class Schedule : uint8_t { eager, lazy, random };
+enum class Schedule : uint8_t { eager, lazy, random, chaos };
+
+constexpr bool is_random(Schedule schedule) { return schedule >= Schedule::random; }
 
 struct FabricConfig {
   uint64_t seed = 1;

@@ -25,7 +25,7 @@ CqeGate::CqeGate(Process& process, std::shared_ptr<Shared<CqContext>> cq, Outlet
       cq_(std::move(cq)),
       outlet_(outlet),
       always_needed_(process.fabric().behaviour((*cq_)->device).receive_before_send ||
-                     process.fabric().config().schedule == Schedule::random) {}
+                     is_random(process.fabric().config().schedule)) {}
 
 void CqeGate::pass(const hw::Cqe& cqe, const CqMember& member) {
   if (cqe.is_terminal() || member.qp == nullptr) return forward(cqe);

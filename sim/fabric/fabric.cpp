@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "sim/config/freedoms.h"
 #include "sim/fabric/contexts.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
@@ -99,7 +100,7 @@ std::unique_ptr<Fabric> Fabric::create(const std::string& folder, const FabricCo
   reserve(file, folder, 0, sizeof(FabricHeader));
   reserve(file, folder, sizeof(FabricLayout) + kLargestObject, 1);
   std::unique_ptr<Fabric> fabric(new Fabric(folder, file.get()));
-  fabric->config_ = config;
+  fabric->config_ = with_drawn_freedoms(config);
   format(fabric->header(), config);
   if (link(draft.c_str(), fabric->file().c_str()) != 0) {
     refuse(errno, "cannot make ", fabric->file(), ": ", os::describe(errno));
@@ -126,7 +127,7 @@ std::unique_ptr<Fabric> Fabric::open(const std::string& folder) {
     refuse(EPROTO, "the fabric in ", folder, " is cut short");
   }
   std::unique_ptr<Fabric> fabric(new Fabric(folder, file.get()));
-  fabric->config_ = fabric->header().config;
+  fabric->config_ = with_drawn_freedoms(fabric->header().config);
   fabric->config_.device_count = std::min(fabric->config_.device_count, kMaxDevices);
   for (DeviceConfig& device : fabric->config_.devices) {
     device.ports = std::min(device.ports, kMaxPorts);

@@ -166,7 +166,7 @@ struct LogHeader {
   FoldingTable<Note, 128> explanations;
   FoldingTable<Note, 128> findings;
   FoldingTable<FixedText<255>, 256> modules;
-  FoldingTable<Stack, 512> stacks;
+  FoldingTable<Stack, 2048> stacks;
   FoldingTable<FixedText<63>, 256> programs;  // keyed by twice the process's order
   alignas(kCacheLine) std::atomic<uint64_t> events;
   std::atomic<uint64_t> early_end;  // see event_log.h; 0 until the first failure

@@ -63,21 +63,70 @@ Frame to_frame(Fabric& fabric, const Module& module) {
   return {static_cast<uint64_t>(entry - modules.entries.data() + 1), module.address - module.base};
 }
 
+// A return address, and the word of the thread's stack in which it lies.
+struct ReturnSlot {
+  const uintptr_t* place;
+  uintptr_t address;
+};
+
+// Unwinding takes microseconds, and longer with each shared library. But while the same return
+// addresses lie in the same places, the stack is one that has been unwound before.
+struct KnownStack {
+  const Fabric* fabric;
+  size_t depth;
+  Frame site;
+  size_t slot_count;
+  std::array<ReturnSlot, 28> slots;
+
+  // Innermost first: a slot is read only if the frames below it are as they were, so it exists.
+  [[gnu::no_sanitize("address", "thread")]] bool is_current() const {
+    for (size_t index = 0; index < slot_count; ++index) {
+      if (*slots[index].place != slots[index].address) return false;
+    }
+    return true;
+  }
+};
+
+struct KnownStacks {
+  static constexpr size_t kSize = 48;
+
+  std::array<const void*, kSize> bottoms;
+  std::array<KnownStack, kSize> stacks;
+  size_t latest;
+  size_t added;
+};
+
 struct Walk {
   Fabric& fabric;
   std::span<Frame> frames;
+  KnownStack* known = nullptr;  // null once a return address has not been found
+  const uintptr_t* bottom = nullptr;
   bool in_program = false;
+
+  [[gnu::no_sanitize("address", "thread")]] void note_slot(uintptr_t address,
+                                                           const uintptr_t* top) {
+    constexpr ptrdiff_t kLargestFrame = 1 << 17;
+    if (known == nullptr || (top <= bottom && known->slot_count == 0)) return;
+    const uintptr_t* place = top - bottom > kLargestFrame ? bottom : top;
+    while (--place >= bottom && *place != address) {
+    }
+    if (place < bottom || known->slot_count == known->slots.size()) {
+      known = nullptr;
+      return;
+    }
+    known->slots[known->slot_count++] = {place, address};
+    bottom = top;
+  }
 };
 
-}  // namespace
-
-void capture_stack(Fabric& fabric, std::span<Frame> frames) {
-  Walk walk{fabric, frames};
+void unwind(Walk& walk) {
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {
         auto& state = *static_cast<Walk*>(argument);
         const Module module = module_at(_Unwind_GetIP(context));
         if (module.path == nullptr) return _URC_END_OF_STACK;
+        state.note_slot(module.address,
+                        reinterpret_cast<const uintptr_t*>(_Unwind_GetCFA(context)));
         state.in_program = state.in_program || !is_plumbing(module.path);
         if (!state.in_program) return _URC_NO_REASON;
         state.frames.front() = to_frame(state.fabric, module);
@@ -87,21 +136,56 @@ void capture_stack(Fabric& fabric, std::span<Frame> frames) {
       &walk);
 }
 
-Frame calling_site(Fabric& fabric) {
-  Frame frame;
-  capture_stack(fabric, {&frame, 1});
-  return frame;
+[[gnu::noinline]] Frame find_site(Fabric& fabric, size_t depth) {
+  thread_local KnownStacks known;
+  const auto* bottom = static_cast<const uintptr_t*>(__builtin_frame_address(0));
+  for (size_t step = 0, index = known.latest; step <= KnownStacks::kSize; index = step++) {
+    const KnownStack& each = known.stacks[index];
+    if (known.bottoms[index] == bottom && each.depth == depth && each.fabric == &fabric &&
+        each.is_current()) {
+      known.latest = index;
+      return each.site;
+    }
+  }
+  Stack stack{};
+  KnownStack found{&fabric, depth};
+  Walk walk{fabric, std::span(stack).first(depth), &found, bottom};
+  unwind(walk);
+  found.site = depth == 1 ? stack[0] : keep_stack(fabric, stack);
+  if (walk.known != nullptr) {
+    known.latest = known.added++ % KnownStacks::kSize;
+    known.bottoms[known.latest] = bottom;
+    known.stacks[known.latest] = found;
+  }
+  return found.site;
 }
 
+}  // namespace
+
+Frame frame_at(Fabric& fabric, uintptr_t address) {
+  const Module module = module_at(address);
+  return module.path != nullptr ? to_frame(fabric, module) : Frame{};
+}
+
+void capture_stack(Fabric& fabric, std::span<Frame> frames) {
+  Walk walk{fabric, frames};
+  unwind(walk);
+}
+
+Frame calling_site(Fabric& fabric) { return find_site(fabric, 1); }
+
 Frame calling_site_and_callers(Fabric& fabric) {
-  Stack stack{};
-  capture_stack(fabric, stack);
+  return find_site(fabric, std::tuple_size_v<Stack>);
+}
+
+Frame keep_stack(Fabric& fabric, const Stack& stack) {
   uint64_t key = 0;
   for (const Frame frame : stack) key = mix(key, frame.bits());
   auto& stacks = fabric.header().log.stacks;
   const auto* entry = stacks.add(key, {}, [&](Stack& kept) { kept = stack; });
-  if (entry != nullptr) stack[0].stack = entry - stacks.entries.data() + 1;
-  return stack[0];
+  Frame site = stack[0];
+  if (entry != nullptr) site.stack = entry - stacks.entries.data() + 1;
+  return site;
 }
 
 Stack stack_of(const Fabric& fabric, Frame site) {
@@ -109,13 +193,6 @@ Stack stack_of(const Fabric& fabric, Frame site) {
   const bool is_kept =
       site.stack != 0 && site.stack <= entries.size() && entries[site.stack - 1].sequence != 0;
   return is_kept ? entries[site.stack - 1].value : Stack{site};
-}
-
-void SiteCache::look_up(Fabric& fabric, const void* return_address) {
-  const Module module = module_at(reinterpret_cast<uintptr_t>(return_address));
-  const bool is_direct = module.path != nullptr && !is_plumbing(module.path);
-  address_ = is_direct ? return_address : nullptr;
-  frame_ = is_direct ? to_frame(fabric, module) : calling_site(fabric);
 }
 
 std::string module_path(const Fabric& fabric, Frame frame) {

@@ -8,34 +8,18 @@
 
 namespace sv::sim {
 
+// These three allocate nothing. The first gives no frame if no module holds the address.
+Frame frame_at(Fabric& fabric, uintptr_t address);
 // Fills `frames` from the program's own call inward of rdma-core and us. Takes microseconds.
 void capture_stack(Fabric& fabric, std::span<Frame> frames);
+// Gives its first frame, with the callers kept in the fabric for stack_of() while there is room.
+Frame keep_stack(Fabric& fabric, const Stack& stack);
+
+// These take nanoseconds if the thread has lately come the same way.
 Frame calling_site(Fabric& fabric);
-
-// The calling site, with its callers kept in the fabric for stack_of() while there is room.
 Frame calling_site_and_callers(Fabric& fabric);
+
 Stack stack_of(const Fabric& fabric, Frame site);
-
-// The same for a place on the data path: a return address that lies in the program is looked up
-// only when it differs from the last. The first few calls can afford their callers too.
-class SiteCache {
- public:
-  Frame at(Fabric& fabric, const void* return_address) {
-    if (stacks_left_ != 0) [[unlikely]] {
-      --stacks_left_;
-      return calling_site_and_callers(fabric);
-    }
-    if (return_address != address_) look_up(fabric, return_address);
-    return frame_;
-  }
-
- private:
-  void look_up(Fabric& fabric, const void* return_address);
-
-  const void* address_ = nullptr;
-  Frame frame_;
-  uint32_t stacks_left_ = 64;
-};
 
 // The frame's offset is that of a return address, as addr2line takes them for this file.
 std::string module_path(const Fabric& fabric, Frame frame);

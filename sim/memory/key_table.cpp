@@ -130,7 +130,8 @@ std::optional<Reason> KeyTable::bind(const hw::WindowBinding& binding, uint32_t 
             .access = binding.access & kRemoteRights,
             .iova = zero_based ? 0 : binding.address,
             .length = binding.length,
-            .address = reinterpret_cast<uint64_t>(translate(*region, access).iov_base)});
+            .address =
+                reinterpret_cast<uint64_t>(translate(arena_.fabric(), *region, access).iov_base)});
   window.qpn = qpn;
   forget_binding(binding.window.index());
   region_of_window_.emplace(binding.window.index(), binding.region.value());

@@ -74,7 +74,7 @@ inline Denial check(const KeyEntry* entry, const Access& access) {
 
 // For an access that has passed. A null region is read as zeros and written nowhere.
 iovec null_piece(const Access& access);
-inline iovec translate(const KeyEntry& entry, const Access& access) {
+inline iovec translate(Fabric& /*fabric*/, const KeyEntry& entry, const Access& access) {
   if (entry.kind == KeyKind::null_region) [[unlikely]]
     return null_piece(access);
   return {reinterpret_cast<void*>(entry.address + (access.address - entry.iova)), access.length};

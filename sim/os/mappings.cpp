@@ -41,14 +41,16 @@ bool is_mapped(uint64_t address, uint64_t length) {
   return call_unchecked(SYS_msync, start, address + length - start, MS_ASYNC) != -ENOMEM;
 }
 
+bool fault_in(uint64_t address, uint64_t length, bool writing) {
+  const uint64_t start = page_start(address);
+  return length <= kLargestPopulated && call(SYS_madvise, start, address + length - start,
+                                             writing ? kPopulateWrite : kPopulateRead) == 0;
+}
+
 bool is_accessible(uint64_t address, uint64_t length, bool writing) {
   if (length == 0) return true;
   if (address + length < address) return false;
-  const uint64_t start = page_start(address);
-  if (length <= kLargestPopulated && call(SYS_madvise, start, address + length - start,
-                                          writing ? kPopulateWrite : kPopulateRead) == 0) {
-    return true;
-  }
+  if (fault_in(address, length, writing)) return true;
   const auto maps = read_file("/proc/thread-self/maps");
   return maps ? maps_allow(*maps, address, address + length, writing) : is_mapped(address, length);
 }

@@ -8,6 +8,9 @@ namespace sv::sim::os {
 // Whether it is all mapped, with any rights: one quick system call.
 bool is_mapped(uint64_t address, uint64_t length);
 
+// True if it is small, and its pages are now there to be read, or written.
+bool fault_in(uint64_t address, uint64_t length, bool writing);
+
 // Whether it can all be read, or written. A small range is faulted in, as pinning would do; a
 // large one is not touched.
 bool is_accessible(uint64_t address, uint64_t length, bool writing);

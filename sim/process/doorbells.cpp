@@ -24,7 +24,7 @@ void Doorbells::ring_all() {
   if (!pending_.exchange(false)) return;
   std::vector<std::unique_ptr<Entry>> due;
   queue_.consume_all([&](Entry* entry) { due.emplace_back(entry); });
-  if (fabric_.config().schedule == Schedule::random) {
+  if (is_random(fabric_.config().schedule)) {
     const uint64_t round = ++rounds_;
     for (size_t left = due.size(); left > 1; --left) {
       std::swap(due[left - 1], due[mix(fabric_.config().seed, round, left) % left]);

@@ -9,10 +9,10 @@ namespace sv::sim {
 namespace {
 
 // Empty unless it lies in an ordinary region that allows it.
-iovec find_plain(const Fabric& fabric, ProcessId owner, const Access& access) {
+iovec find_plain(Fabric& fabric, ProcessId owner, const Access& access) {
   const KeyEntry* entry = entry_of(fabric, fabric.process(owner), access.key);
   return check(entry, access) == Denial::none && entry->kind == KeyKind::region
-             ? translate(*entry, access)
+             ? translate(fabric, *entry, access)
              : iovec{};
 }
 

@@ -136,7 +136,7 @@ std::optional<Reason> Requester::find_buffers(const hw::SendWqe& work, Pieces& p
     if (check(entry, access) != Denial::none) [[unlikely]]
       return explain_denial(entry, access);
     careful = careful || entry->kind == KeyKind::on_demand_region;
-    pieces.push_back(translate(*entry, access));
+    pieces.push_back(translate(fabric_, *entry, access));
     if (fabric_.records(Recording::checks) && !careful) [[unlikely]] {
       if (auto reason = find_unmapped(fabric_, process_.id(), qp_.ordinal, pieces.back(),
                                       entry->registered_at))

@@ -36,7 +36,7 @@ Responder::Step Responder::find_remote_buffer(uint64_t length, iovec& target) {
     return deny_access(explain_denial(entry, access));
   }
   careful_ = entry->kind == KeyKind::on_demand_region || entry->is_window();
-  target = translate(*entry, access);
+  target = translate(fabric_, *entry, access);
   return std::nullopt;
 }
 

@@ -162,7 +162,7 @@ Responder::Step Responder::find_receive_buffers(uint64_t offset, uint64_t length
                           explain_denial(landing_, access));
     }
     careful_ = careful_ || landing_->kind == KeyKind::on_demand_region;
-    targets.push_back(translate(*landing_, access));
+    targets.push_back(translate(fabric_, *landing_, access));
     length -= access.length;
     offset = 0;
   }

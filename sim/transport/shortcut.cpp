@@ -20,7 +20,7 @@ inline const void* Shortcut::find_payload(const hw::SendWqe& wqe) {
   const Access access{hw::Key(sge.lkey), sge.addr, sge.length, 0, sender_.pd};
   const KeyEntry* entry = source_key_.find(fabric_, process_.id(), access.key);
   if (check(entry, access) != Denial::none || entry->kind != KeyKind::region) return nullptr;
-  const iovec source = translate(*entry, access);
+  const iovec source = translate(fabric_, *entry, access);
   if (fabric_.is_recording() &&
       find_unmapped(fabric_, process_.id(), sender_.ordinal, source, entry->registered_at)) {
     return nullptr;
@@ -58,7 +58,7 @@ inline uint64_t Shortcut::take_buffer(const PeerAccess& visit, QpContext& peer,
       !entry->scattered.load(std::memory_order_relaxed)) {
     return 0;
   }
-  return reinterpret_cast<uint64_t>(translate(*entry, access).iov_base);
+  return reinterpret_cast<uint64_t>(translate(fabric_, *entry, access).iov_base);
 }
 
 // GCC takes code behind so many tests for cold, and would copy with its slowest instructions.

@@ -106,7 +106,7 @@ TEST_CASE("output that cannot be written is an error") {
 TEST_CASE("bash completes subcommands, options and values") {
   CHECK(bash_offers("doc") == "doctor\n");
   CHECK(bash_offers("run --sch") == "--schedule\n");
-  CHECK(bash_offers("run --schedule ''") == "eager lazy random\n");
+  CHECK(bash_offers("run --schedule ''") == "eager lazy random chaos\n");
   CHECK(bash_offers("run --profile roc") == "roce\n");
   CHECK(bash_offers("run --trace " + source_path("LICEN")) == source_path("LICENSE") + "\n");
   CHECK(bash_offers("run -- ibv_devin").starts_with("ibv_devinfo"));
@@ -117,7 +117,7 @@ TEST_CASE("zsh completes too" * doctest::skip(!is_installed("zsh"))) {
           "compdef() {}; compadd() { print -rn -- \"$2 \" }; source <($0 completion zsh); "
           "words=($0 run --schedule ''); CURRENT=4; _shadowverbs",
           shadowverbs_path()},
-         0, "eager lazy random");
+         0, "eager lazy random chaos");
 }
 
 TEST_CASE("a shell reads quoted words back as they were") {

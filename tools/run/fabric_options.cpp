@@ -31,7 +31,7 @@ std::vector<Option> fabric_flags(FabricOptions& options) {
        "WHEN",
        "When the device acts",
        &options.schedule,
-       {"eager", "lazy", "random"}},
+       {"eager", "lazy", "random", "chaos"}},
       {"--seed", "N", "The seed of all chance", &options.seed},
       {"--time-scale", "FACTOR", "Multiplies the device's ACK, RNR and connection timeouts",
        &options.time_scale},

@@ -5,6 +5,8 @@
 
 #include <bit>
 
+#include "sim/config/freedoms.h"
+#include "sim/log/notes.h"
 #include "sim/os/system.h"
 #include "sim/service/lifetime.h"
 
@@ -18,12 +20,23 @@ void leave_alone(std::shared_ptr<Object> inherited) {
   kept->push_back(std::move(inherited));
 }
 
+void announce_broken_customs(sim::Process& process, const sim::Behaviour& behaviour) {
+  for (const sim::Freedom& freedom : sim::kFreedoms) {
+    if (freedom.sort != sim::Sort::custom || !(behaviour.*freedom.is_taken)) continue;
+    sim::note(process.fabric(), {.kind = sim::NoteKind::hint, .owner = process.id()},
+              sim::concat("a failure of this run may rest on ", freedom.key,
+                          ", which breaks a custom that adapters keep and do not promise. ",
+                          freedom.help));
+  }
+}
+
 }  // namespace
 
 Context::Context(ibv_context& shown, const std::shared_ptr<sim::Process>& process, uint32_t device)
     : shown_(shown), fabric_(process->fabric()), device_(device) {
   shown.num_comp_vectors = static_cast<int>(config().limits.completion_vectors);
   listen(process);
+  announce_broken_customs(*process, config().behaviour);
   if (fabric_.records(sim::Recording::checks))
     leaks_.emplace(*process, [this] { return kinds_left(); });
 }

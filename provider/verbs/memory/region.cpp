@@ -41,7 +41,7 @@ Region::~Region() {
 void Region::describe(const sim::Region& region) {
   description_ = region;
   description_.pd = pd_->number();
-  description_.site = sim::calling_site(fabric());
+  description_.site = sim::calling_site_and_callers(fabric());
   // libibverbs undoes fork protection for all but these, and gave none to device memory.
   shown().access = static_cast<int>(region.access) | (backing_ ? IBV_ACCESS_ON_DEMAND : 0);
 }
@@ -66,7 +66,7 @@ void Region::take_leave() {
   if (fabric().records(sim::Recording::checks)) {
     for (const auto& qp : context().all<QueuePair>()) qp->check_not_using(key_, description_.site);
   }
-  end_access(sim::calling_site(fabric()));
+  end_access(sim::calling_site_and_callers(fabric()));
 }
 
 void Region::end_access(sim::Frame site) {

@@ -2,6 +2,7 @@
 #include "provider/verbs/core/guard.h"
 #include "provider/verbs/memory/region.h"
 #include "provider/verbs/tables.h"
+#include "sim/memory/address_space.h"
 #include "sim/os/mappings.h"
 
 namespace sv::provider {
@@ -14,14 +15,21 @@ sim::Region checked_region(const Context& context, uint64_t address, uint64_t le
                            uint32_t access) {
   check_access(context, access);
   if ((access & IBV_ACCESS_ZERO_BASED) != 0) iova = 0;
-  if (address + length < address || iova + length < iova) {
+  const bool on_demand = (access & IBV_ACCESS_ON_DEMAND) != 0;
+  const sim::Range pages = sim::Range{address, address + length}.whole_pages();
+  if (address + length < address || iova + length < iova ||
+      (!on_demand && pages.end < address + length)) {
     sim::refuse(EINVAL, length, " bytes at ", Hex{address}, " wrap round the address space");
   }
-  const bool on_demand = (access & IBV_ACCESS_ON_DEMAND) != 0;
-  const bool writing = (access & IBV_ACCESS_LOCAL_WRITE) != 0;
-  if (!on_demand && !sim::os::is_accessible(address, length, writing)) {
-    sim::refuse(EFAULT, "the ", length, " bytes at ", Hex{address}, " are not all mapped and ",
-                writing ? "writable" : "readable");
+  if (length == 0 && pages.empty())
+    sim::refuse(EINVAL, "0 bytes at ", Hex{address}, " cover no page, and a region needs one");
+  // A window may be given rights to write that its region lacks.
+  const bool writing = (access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0;
+  if (const auto refusal =
+          on_demand ? std::nullopt
+                    : sim::refusal_to_pin(pages, writing,
+                                          context.config().behaviour.refuse_file_mappings)) {
+    sim::refuse(EFAULT, "the ", length, " bytes at ", Hex{address}, " ", *refusal);
   }
   return {.kind = on_demand ? sim::KeyKind::on_demand_region : sim::KeyKind::region,
           .access = access & ~IBV_ACCESS_OPTIONAL_RANGE,
@@ -33,8 +41,12 @@ sim::Region checked_region(const Context& context, uint64_t address, uint64_t le
 ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
   return create(pd->context, Verb::ibv_reg_mr, [&](Context& context) {
     Use<Pd> domain = context.use<Pd>(pd);
-    const sim::Region region =
-        checked_region(context, reinterpret_cast<uint64_t>(address), length, iova, access);
+    const auto start = reinterpret_cast<uint64_t>(address);
+    if ((start - iova) % sim::page_size() != 0) {
+      sim::refuse(EINVAL, "the iova, ", Hex{iova}, ", and the address, ", Hex{start},
+                  ", must have the same offset in their pages");
+    }
+    const sim::Region region = checked_region(context, start, length, iova, access);
     return &context.make<Region>(std::move(domain), region).shown().mr;
   });
 }
@@ -80,7 +92,8 @@ void prefetch(sim::Process& process, uint32_t pd, ibv_advise_mr_advice advice, b
     sim::refuse(EINVAL, "lkey ", Hex{sge.lkey}, " names a region without IBV_ACCESS_ON_DEMAND");
   }
   if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) return;
-  const auto address = reinterpret_cast<uint64_t>(sim::translate(*entry, access).iov_base);
+  const auto address =
+      reinterpret_cast<uint64_t>(sim::translate(process.fabric(), *entry, access).iov_base);
   if (!sim::os::is_accessible(address, sge.length, writing) && waits) {
     sim::refuse(EFAULT, "the ", sge.length, " bytes at ", Hex{address}, " are not all mapped");
   }

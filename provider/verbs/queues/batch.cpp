@@ -81,7 +81,7 @@ void add_atomic_write(ibv_qp_ex* qp, uint32_t key, uint64_t address, const void*
   batch_of(qp).set_inline({&word, 1});
 }
 
-int complete_batch(ibv_qp_ex* qp) { return batch_of(qp).complete(__builtin_return_address(0)); }
+int complete_batch(ibv_qp_ex* qp) { return batch_of(qp).complete(); }
 
 }  // namespace
 
@@ -170,7 +170,7 @@ void Batch::set_inline(std::span<const ibv_data_buf> buffers) {
   latest().send_flags |= IBV_SEND_INLINE;
 }
 
-int Batch::complete(const void* caller) {
+int Batch::complete() {
   const std::lock_guard lock(mutex_, std::adopt_lock);
   if (error_ != 0 || staged_.empty()) return error_;
   for (Staged& each : staged_) {
@@ -179,7 +179,7 @@ int Batch::complete(const void* caller) {
     if ((each.wr.send_flags & IBV_SEND_INLINE) != 0)
       each.wr.sg_list->addr += reinterpret_cast<uint64_t>(bytes_.data());
   }
-  return sends_.post(&staged_.front().wr, nullptr, SendSide::Origin::batch, caller);
+  return sends_.post(&staged_.front().wr, nullptr, SendSide::Origin::batch);
 }
 
 }  // namespace sv::provider

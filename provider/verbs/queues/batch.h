@@ -17,7 +17,7 @@ class Batch {
   Batch(abi::verbs_qp& shown, SendSide& sends, const ibv_qp_cap& sizes);
 
   void start();
-  int complete(const void* caller);
+  int complete();
   void abort() { mutex_.unlock(); }
 
   // Begins the next WR. Like the setters, it keeps a failure for complete().

@@ -21,7 +21,7 @@ int post_send(ibv_qp* shown, ibv_send_wr* list, ibv_send_wr** bad) {
   const Qp& qp = Qp::of(shown);
   if (qp.sends() == nullptr || qp.process().is_inherited())
     return refuse_list(qp, Verb::ibv_post_send, list, bad);
-  return qp.sends()->post(list, bad, SendSide::Origin::list, __builtin_return_address(0));
+  return qp.sends()->post(list, bad, SendSide::Origin::list);
 }
 
 int post_recv(ibv_qp* shown, ibv_recv_wr* list, ibv_recv_wr** bad) {
@@ -48,8 +48,7 @@ int bind_mw(ibv_qp* shown, ibv_mw* window, ibv_mw_bind* request) {
   ibv_send_wr wr{
       .wr_id = request->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = request->send_flags};
   wr.bind_mw = {window, ibv_inc_rkey(window->rkey), request->bind_info};
-  const int error =
-      qp.sends()->post(&wr, nullptr, SendSide::Origin::bind_verb, __builtin_return_address(0));
+  const int error = qp.sends()->post(&wr, nullptr, SendSide::Origin::bind_verb);
   if (error == 0) window->rkey = wr.bind_mw.rkey;
   return error;
 }

@@ -47,7 +47,7 @@ SendSide::~SendSide() {
   cq_->detach(qp_.send_completions);
 }
 
-int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin, const void* caller) {
+int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin) {
   int error = 0;
   try {
     ibv_send_wr* refused = nullptr;
@@ -73,7 +73,7 @@ int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin, const void
       if (origin == Origin::batch) count = 0;
       if (!behaviour_.bad_wr_in_reset && qp_.current_state() < IBV_QPS_RTS) bad = nullptr;
     }
-    if (count != 0) ring(count, caller);
+    if (count != 0) ring(count);
   } catch (const std::exception& exception) {
     error = explain_refusal(sim::Verb::ibv_post_send, exception, qp_.ordinal);
   }
@@ -97,7 +97,7 @@ inline void SendSide::write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origi
 }
 
 // The shadow entries are there before the device can complete their WQEs.
-void SendSide::ring(uint32_t count, const void* caller) {
+void SendSide::ring(uint32_t count) {
   hw::Psn psn = requester_->end_psn();
   for (uint32_t index = 0; index < count; ++index) {
     const hw::WqeOffset offset = requester_->end() + index;
@@ -106,7 +106,7 @@ void SendSide::ring(uint32_t count, const void* caller) {
     shadow_.post({wqe.wr_id, wqe.length, psn, packets, wqe.opcode, wqe.signaled});
     psn = psn + packets;
     if (process_.fabric().is_recording()) [[unlikely]]
-      observe(offset, caller);
+      observe(offset);
   }
   Pacer::note_send();
   requester_->ring(count);
@@ -134,10 +134,10 @@ void SendSide::refuse_full() const {
                          : "no WR in it is signaled, so no slot will ever be freed");
 }
 
-void SendSide::observe(hw::WqeOffset offset, const void* caller) {
+void SendSide::observe(hw::WqeOffset offset) {
   sim::Fabric& fabric = process_.fabric();
   const hw::SendWqe& wqe = requester_->wqe(offset);
-  const sim::Frame site = requester_->site_of(offset) = sites_.at(fabric, caller);
+  const sim::Frame site = requester_->site_of(offset) = sim::calling_site_and_callers(fabric);
   sim::log_event(fabric, process_.id(), qp_,
                  {.kind = sim::EventKind::post_send,
                   .opcode = wqe.opcode,

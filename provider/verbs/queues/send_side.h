@@ -23,8 +23,8 @@ class SendSide {
     batch,     // ibv_wr_complete: all or none
     bind_verb  // ibv_bind_mw
   };
-  // Gives the errno. `caller` is the return address of the program's call.
-  int post(ibv_send_wr* list, ibv_send_wr** bad, Origin origin, const void* caller);
+  // Gives the errno.
+  int post(ibv_send_wr* list, ibv_send_wr** bad, Origin origin);
 
   // A move to RTS or SQD.
   void change(const sim::QpChange& change);
@@ -40,10 +40,10 @@ class SendSide {
 
  private:
   void write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origin origin, uint32_t& count);
-  void ring(uint32_t count, const void* caller);
+  void ring(uint32_t count);
   void check_state(ibv_qp_state state) const;
   [[noreturn]] void refuse_full() const;
-  void observe(hw::WqeOffset offset, const void* caller);
+  void observe(hw::WqeOffset offset);
   void free_finished_slots();
   std::optional<uint32_t> halt_if_failed();
   void leave_sqe(const sim::QpChange& change);
@@ -59,7 +59,6 @@ class SendSide {
   hw::WqeOffset flushed_until_;
   WorkInFlight* const checks_;
   CqRoom::Share share_;
-  sim::SiteCache sites_;
 };
 
 }  // namespace sv::provider

@@ -116,7 +116,7 @@ bool Membership::try_enter(const Trace& trace, bool insists_on_devices) {
     };
     if (!is_held(kMembersFile) && is_held(kReadersFile)) return false;
     fabric_ = sim::Fabric::open(folder_);
-    check_agreement(name_, fabric_->config(), trace.config, insists_on_devices);
+    check_agreement(name_, fabric_->header().config, trace.config, insists_on_devices);
   } else {
     create(trace.config);
   }

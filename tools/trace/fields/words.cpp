@@ -116,7 +116,7 @@ SHADOWVERBS_VOCABULARY(cm_events, "CM event",
                         word("DEVICE_REMOVAL", RDMA_CM_EVENT_DEVICE_REMOVAL)},
                        {"RDMA_CM_EVENT_"})
 
-SHADOWVERBS_VOCABULARY(schedules, "schedule", numbered(Names{"eager", "lazy", "random"}))
+SHADOWVERBS_VOCABULARY(schedules, "schedule", numbered(Names{"eager", "lazy", "random", "chaos"}))
 
 SHADOWVERBS_VOCABULARY(link_layers, "link layer", numbered(Names{"infiniband", "ethernet"}),
                        {"IBV_LINK_LAYER_"})

@@ -1,5 +1,6 @@
 #include "tools/trace/format/settings.h"
 
+#include "sim/config/freedoms.h"
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
 
@@ -70,6 +71,13 @@ Slot failure_errno(int& number) {
   return slot;
 }
 
+Fields freedom_fields(sim::Behaviour& is) {
+  Fields fields;
+  for (const sim::Freedom& freedom : sim::kFreedoms)
+    fields.push_back({freedom.key, slot::flag(is.*freedom.is_taken), freedom.help});
+  return fields;
+}
+
 Fields behaviour_fields(sim::Behaviour& is) {
   using slot::flag;
   return {
@@ -78,9 +86,6 @@ Fields behaviour_fields(sim::Behaviour& is) {
        "With round_up_queues, they grow to one less than a power of two."},
       {"free_slots_unpolled", flag(is.free_slots_unpolled),
        "A send slot is free once its WR has finished, with no poll."},
-      {"lazy_reads", flag(is.lazy_reads), "Send buffers are read after the post has returned."},
-      {"receive_before_send", flag(is.receive_before_send),
-       "A SEND's completion waits briefly for the QP's next receive completion."},
       {"keep_cqes_on_destroy", flag(is.keep_cqes_on_destroy),
        "Unpolled completions outlive their QP."},
       {"keep_cqes_on_reset", flag(is.keep_cqes_on_reset), "Unpolled completions outlive a RESET."},
@@ -151,7 +156,9 @@ Fields settings_fields(sim::DeviceConfig& device) {
        "Each can be lowered from its default."},
       {"capabilities", slot::object(capability_fields(device.capabilities), "capabilities"),
        "What is switched off is not advertised, and gives EOPNOTSUPP."},
-      {"behaviour", slot::object(behaviour_fields(device.behaviour), "behaviour"),
+      {"behaviour",
+       slot::object(freedom_fields(device.behaviour) + behaviour_fields(device.behaviour),
+                    "behaviour"),
        "The respects in which real devices differ.", Need::optional, "behavior"},
       {"allowances", slot::object(allowance_fields(device.allowances), "allowances"),
        "Waits and short cuts that hide a race in a program."},

@@ -1,0 +1,20 @@
+# Each test starts the command on a small C program, which says by its status what it saw.
+file(GLOB topics CONFIGURE_DEPENDS *_test.cpp)
+add_executable(adapter_test ${topics})
+target_link_libraries(adapter_test PRIVATE test_support shadowverbs_trace)
+add_test(NAME adapter COMMAND adapter_test)
+
+function(add_subject name source)
+  add_executable(adapter_${name} subjects/${source}.c subjects/subject.c)
+  set_target_properties(adapter_${name} PROPERTIES OUTPUT_NAME ${name} ENABLE_EXPORTS ON)
+  target_compile_definitions(adapter_${name} PRIVATE _GNU_SOURCE)
+  target_compile_options(adapter_${name} PRIVATE -g ${ARGN})
+  target_link_options(adapter_${name} PRIVATE ${ARGN})
+  target_include_directories(adapter_${name} PRIVATE "${PROJECT_SOURCE_DIR}/examples")
+  target_link_libraries(adapter_${name} PRIVATE example_common Threads::Threads ${CMAKE_DL_LIBS})
+  add_dependencies(adapter_test adapter_${name})
+endfunction()
+
+foreach(subject registration)
+  add_subject(${subject} ${subject})
+endforeach()
