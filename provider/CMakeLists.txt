@@ -16,6 +16,8 @@ target_compile_options(shadowverbs_preload PRIVATE -fno-exceptions -fno-rtti -fn
                                                    -fasynchronous-unwind-tables -U_GLIBCXX_ASSERTIONS)
 target_link_options(shadowverbs_preload PRIVATE -fno-sanitize=all
                     LINKER:--as-needed,-z,now,-z,defs,-Bsymbolic)
+# Its dlopen() must end in a tail call, whatever the build type.
+set_source_files_properties(preload/deep_binding.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 # The provider brings its own libstdc++, as the program's may be older. libgcc_s stays shared: glibc
 # cancels threads with it, and a second unwinder cannot take part in that.

@@ -22,6 +22,9 @@ bool is_laid_out_as_expected(ibv_context* context, const Ops& ops) {
   const size_t size = *(reinterpret_cast<const size_t*>(context) - 1);
   const auto arrived = [](auto given, auto found) { return given == nullptr || given == found; };
   return size == front_size() + sizeof(ibv_context) && arrived(ops.poll_cq, context->ops.poll_cq) &&
+         arrived(ops.post_send, context->ops.post_send) &&
+         arrived(ops.post_recv, context->ops.post_recv) &&
+         arrived(ops.alloc_mw, context->ops.alloc_mw) &&
          arrived(ops.req_notify_cq, context->ops.req_notify_cq);
 }
 
@@ -40,7 +43,8 @@ ibv_context* make_context(ibv_device* device, int command_fd, const Ops& ops) {
   auto* const context = reinterpret_cast<ibv_context*>(static_cast<char*>(whole) + front_size());
   if (is_laid_out_as_expected(context, ops)) return context;
   print_refusal("this libibverbs does not have the private layouts of rdma-core " +
-                std::to_string(library().release) + ", the release in its name");
+                std::to_string(library().release) +
+                (tries_newest_layout() ? "" : ", the release in its name"));
   library().uninit_context(whole);
   std::free(whole);
   errno = EPROTONOSUPPORT;

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "provider/abi/library.h"
+#include "provider/abi/releases.h"
 #include "provider/verbs/entry.h"
 #include "sim/sysfs/layout.h"
 
@@ -62,14 +63,22 @@ constexpr DeviceOps kDeviceOps{
     .uninit_device = [](Device* device) { std::free(device); },
 };
 
+std::atomic<bool> tried;
+
 }  // namespace
 
 void register_driver() {
-  static std::atomic<bool> tried;
   if (tried.exchange(true)) return;
   const Binding binding = bind_library();
   if (binding == Binding::bound) library().register_driver(&kDeviceOps);
   if (binding == Binding::absent) tried = false;
+}
+
+void require_shared_library() {
+  static std::atomic<bool> has_told;
+  register_driver();
+  if (tried || has_told.exchange(true)) return;
+  print_refusal(std::string(program_invocation_short_name) + " " + kStaticLibraryRefusal);
 }
 
 }  // namespace sv::provider::abi

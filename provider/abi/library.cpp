@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -29,8 +30,8 @@ const char* loaded_file() {
   return found;
 }
 
-bool resolve_symbols(void* handle, Library& library) {
-  const std::string number = std::to_string(private_abi_of(library.release));
+bool resolve_symbols(void* handle, int private_abi, Library& library) {
+  const std::string number = std::to_string(private_abi);
   const std::string version = "IBVERBS_PRIVATE_" + number;
   const auto resolve = [&]<class Function>(Function*& function, const std::string& name) {
     function = reinterpret_cast<Function*>(dlvsym(handle, name.c_str(), version.c_str()));
@@ -54,8 +55,13 @@ Binding bind_library() {
   const std::string path = realpath(file, resolved) != nullptr ? resolved : file;
   std::string refusal = refusal_of(path);
   if (refusal.empty()) {
-    bound_library.release = release_in_name(path).value_or(0);
-    if (resolve_symbols(handle, bound_library)) return Binding::bound;
+    const int release = release_in_name(path).value_or(0);
+    bound_library.release = std::min(release, kNewestRelease);
+    // Any release after the newest that is known may have changed the number.
+    const int known = private_abi_of(release);
+    for (int number = release > kNewestRelease ? release : known; number >= known; --number) {
+      if (resolve_symbols(handle, number, bound_library)) return Binding::bound;
+    }
     refusal = path + " lacks the private symbols of the rdma-core release in its name";
   }
   print_refusal(refusal);

@@ -9,7 +9,7 @@
 namespace sv::provider::abi {
 
 struct Library {
-  int release;
+  int release;  // whose layouts it is taken to have
   void (*register_driver)(const void* device_ops);
   void* (*init_and_alloc_context)(ibv_device*, int command_fd, size_t size, void* context_offset,
                                   uint32_t driver_id);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,15 @@ namespace sv::provider::abi {
 
 inline constexpr int kOldestRelease = 34;
 inline constexpr int kNewestRelease = 65;
+
+// Whether a later release is to be taken for the newest that is known.
+inline bool tries_newest_layout() {
+  const char* const value = std::getenv("SHADOWVERBS_TRY_NEWEST_LAYOUT");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+inline constexpr const char* kStaticLibraryRefusal =
+    "has libibverbs linked in statically, and that loads no provider; link it with libibverbs.so";
 
 // The number in the names of providers' files and private symbols: the last release to change it.
 constexpr int private_abi_of(int release) {
@@ -50,11 +60,14 @@ inline std::string refusal_of(const std::string& path) {
            " libibverbs.so.1.14.44.0";
   }
   if (*release >= kOldestRelease && *release <= kNewestRelease) return {};
+  const bool is_newer = *release > kNewestRelease;
+  if (is_newer && tries_newest_layout()) return {};
+  const char* const remedy = is_newer ? "a newer shadowverbs or an older rdma-core, or set "
+                                        "SHADOWVERBS_TRY_NEWEST_LAYOUT=1 to try the newest of them"
+                                      : "a newer rdma-core";
   return path + " is from rdma-core " + std::to_string(*release) +
          ", but this shadowverbs knows the private layouts of " + std::to_string(kOldestRelease) +
-         " to " + std::to_string(kNewestRelease) + " only: use " +
-         (*release > kNewestRelease ? "a newer shadowverbs, or an older" : "a newer") +
-         " rdma-core";
+         " to " + std::to_string(kNewestRelease) + " only: use " + remedy;
 }
 
 }  // namespace sv::provider::abi

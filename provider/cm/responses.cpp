@@ -15,7 +15,6 @@ using sim::Fabric;
 using sim::cm::Endpoint;
 using sim::cm::Id;
 
-// Without netlink libibverbs has no index for a device, and librdmacm then goes by its GUID.
 constexpr uint32_t kNoDeviceIndex = UINT32_MAX;
 
 template <class T>
@@ -42,6 +41,7 @@ Answer describing_device(const Fabric& fabric, const Id& id) {
   Answer answer{};
   answer.ibdev_index = kNoDeviceIndex;
   if (!id.has_device) return answer;
+  answer.ibdev_index = id.route.local.port.device;
   answer.node_guid = htobe64(node_guid(fabric, id.route.local.port.device));
   answer.port_num = id.route.local.port.number;
   return answer;

@@ -21,6 +21,9 @@ class DeviceFile {
   virtual ssize_t write(int /*descriptor*/, std::span<const std::byte> /*command*/) {
     return -EINVAL;
   }
+  virtual ssize_t send(int /*descriptor*/, std::span<const std::byte> /*message*/) {
+    return -ENOTSOCK;
+  }
   // The descriptor still works during this.
   virtual void will_close(int /*descriptor*/) {}
 };

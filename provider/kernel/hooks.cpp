@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <new>
 #include <string>
 
@@ -11,8 +10,11 @@
 #include "provider/cm/entry.h"
 #include "provider/kernel/device_file.h"
 #include "provider/kernel/file_table.h"
+#include "provider/kernel/netlink.h"
 #include "provider/kernel/verbs_node.h"
 #include "provider/preload/kernel_hooks.h"
+#include "sim/os/error.h"
+#include "sim/service/lifetime.h"
 #include "sim/sysfs/layout.h"
 #include "sim/sysfs/tree.h"
 
@@ -65,12 +67,17 @@ bool transfer(int descriptor, Buffer* buffer, size_t size, ssize_t* result) {
   return true;
 }
 
+// Not by its stand-in, which a process that has given up its privileges cannot see.
+bool has_device(uint32_t index) try {
+  return index < sim::own_fabric().config().device_count;
+} catch (const sim::Error&) {
+  return true;  // ibv_open_device will say what is wrong
+}
+
 int open_node(dev_t number, int flags) {
-  const char* const folder = std::getenv(sysfs::kFolderVariable);
   const bool is_cm = number == sysfs::node_number(sysfs::kCmNode);
   const uint32_t index = minor(number) - sysfs::kFirstVerbsMinor;
-  if (folder == nullptr) return -ENODEV;
-  if (!is_cm && !sysfs::has_device(folder, index)) return -ENOENT;
+  if (!is_cm && !has_device(index)) return -ENOENT;
   const int descriptor = is_cm ? open_cm_channel(flags) : open_verbs_node(index, flags);
   if (descriptor >= 0) show_as_node(descriptor, number);
   return descriptor;
@@ -80,6 +87,7 @@ constexpr KernelHooks kHooks{
     .may_own = may_be_attached,
     .read = transfer<std::byte, &DeviceFile::read>,
     .write = transfer<const std::byte, &DeviceFile::write>,
+    .send = transfer<const std::byte, &DeviceFile::send>,
     .node_of =
         [](int descriptor) {
           dev_t number = 0;
@@ -92,6 +100,8 @@ constexpr KernelHooks kHooks{
         [](dev_t number, int flags) {
           return static_cast<int>(uncancelled([=] { return open_node(number, flags); }));
         },
+    .open_netlink =
+        [](int type) { return static_cast<int>(uncancelled([=] { return open_netlink(type); })); },
     // If we were loaded before libibverbs was, its look at a node is our chance to register.
     .node_seen = [] { uncancelled(abi::register_driver); },
     .refresh = [](const char* path) { uncancelled([=] { sysfs::refresh(path); }); },
@@ -100,7 +110,7 @@ constexpr KernelHooks kHooks{
 __attribute__((constructor)) void start() {
   uncancelled([] {
     auto* const attach = reinterpret_cast<AttachKernel*>(dlsym(RTLD_DEFAULT, kAttachSymbol));
-    if (attach != nullptr) attach(&kHooks);
+    if (attach != nullptr) sim::remember_fabric(attach(&kHooks));
     abi::register_driver();
   });
 }

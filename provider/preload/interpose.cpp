@@ -17,8 +17,10 @@ void* NextSymbol::get() {
   return found;
 }
 
+std::span<NextSymbol> interposed() { return {__start_sv_next, __stop_sv_next}; }
+
 __attribute__((constructor)) static void look_up_all() {
-  for (NextSymbol* symbol = __start_sv_next; symbol != __stop_sv_next; ++symbol) symbol->get();
+  for (NextSymbol& symbol : interposed()) symbol.get();
 }
 
 }  // namespace sv::preload

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <span>
 
 namespace sv::preload {
 
@@ -15,6 +16,8 @@ struct NextSymbol {
 
   void* get();
 };
+
+std::span<NextSymbol> interposed();
 
 // Turns a negated errno into libc's way of failing.
 template <class Result>

@@ -1,8 +1,6 @@
 #include "provider/preload/kernel.h"
 
 #include <dlfcn.h>
-#include <linux/netlink.h>
-#include <sys/socket.h>
 
 #include <climits>
 #include <cstdio>
@@ -34,16 +32,9 @@ const provider::KernelHooks* load_kernel() {
   return kernel();
 }
 
-SV_EXPORT void shadowverbs_attach_kernel(const provider::KernelHooks* hooks) {
+SV_EXPORT const char* shadowverbs_attach_kernel(const provider::KernelHooks* hooks) {
   attached.store(hooks, std::memory_order_release);
-}
-
-// With RDMA netlink, libibverbs would list the host's real adapters and never read our sysfs.
-SV_INTERPOSE(int, socket, int family, int type, int protocol) {
-  if (family == AF_NETLINK && protocol == NETLINK_RDMA && has_fabric()) {
-    return as_libc_result(-EPROTONOSUPPORT);
-  }
-  return next_socket()(family, type, protocol);
+  return has_fabric() ? fabric_folder().data() : nullptr;
 }
 
 }  // namespace sv::preload

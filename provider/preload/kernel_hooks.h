@@ -13,20 +13,23 @@ struct KernelHooks {
   // False if the descriptor is not ours after all.
   bool (*read)(int descriptor, void* buffer, size_t size, ssize_t* result);
   bool (*write)(int descriptor, const void* buffer, size_t size, ssize_t* result);
+  bool (*send)(int descriptor, const void* buffer, size_t size, ssize_t* result);
 
   dev_t (*node_of)(int descriptor);  // 0 unless it came from opening a device node
   void (*duplicated)(int original, int copy);
   void (*closing)(unsigned first, unsigned last);
 
   int (*open_node)(dev_t number, int flags);
+  int (*open_netlink)(int type);
   void (*node_seen)();
   void (*refresh)(const char* sysfs_path);
 };
 
 inline constexpr const char* kProviderFile = "libshadowverbs.so";
 
-// The preload library exports this, and the provider calls it as it is loaded.
+// The preload library exports this, and the provider calls it as it is loaded. It gives the
+// fabric's folder as it was when the program started, or null.
 inline constexpr const char* kAttachSymbol = "shadowverbs_attach_kernel";
-using AttachKernel = void(const KernelHooks*);
+using AttachKernel = const char*(const KernelHooks*);
 
 }  // namespace sv::provider

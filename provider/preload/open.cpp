@@ -1,4 +1,8 @@
 // Opening device nodes and sysfs files.
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cstdarg>
 #include <cstdio>
 
@@ -14,6 +18,20 @@ int open_node(dev_t number, int flags) {
   return as_libc_result(hooks != nullptr ? hooks->open_node(number, flags) : -ENODEV);
 }
 
+// Linux opens the attributes of an empty GID slot, and fails each read with EINVAL. So it does with
+// an epoll descriptor, however libc comes to read it.
+void spoil_if_empty(const Target& target, int descriptor) {
+  struct stat status {};
+  if (descriptor < 0 || !target.is_gid_attribute() || fstat(descriptor, &status) != 0) return;
+  if (!S_ISREG(status.st_mode) || status.st_size != 0) return;
+  const int saved = errno;
+  if (const int unreadable = epoll_create1(EPOLL_CLOEXEC); unreadable >= 0) {
+    dup3(unreadable, descriptor, fcntl(descriptor, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0);
+    syscall(SYS_close, unreadable);
+  }
+  errno = saved;
+}
+
 template <class Open>
 int open_path(int folder, const char* path, int flags, const Open& open) {
   if (!may_be_served(path)) return open(path);
@@ -21,7 +39,9 @@ int open_path(int folder, const char* path, int flags, const Open& open) {
     if (flags & (O_PATH | O_DIRECTORY)) return open(target.path());
     if (const dev_t number = target.node()) return open_node(number, flags);
     target.refresh();
-    return open(target.path());
+    const int descriptor = open(target.path());
+    spoil_if_empty(target, descriptor);
+    return descriptor;
   });
 }
 
@@ -30,7 +50,9 @@ FILE* open_stream(const char* path, const Open& open) {
   if (!may_be_served(path)) return open(path);
   return with_target(AT_FDCWD, path, [&](const Target& target) {
     target.refresh();
-    return open(target.path());
+    FILE* const stream = open(target.path());
+    if (stream != nullptr) spoil_if_empty(target, fileno(stream));
+    return stream;
   });
 }
 

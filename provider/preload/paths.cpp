@@ -18,19 +18,10 @@ namespace {
 
 using std::string_view;
 
-char fabric_folder[PATH_MAX / 2];
+char folder_at_start[PATH_MAX / 2];
 
 // Once the program has been inside the stand-ins, a relative path can lead to one.
 std::atomic<bool> has_entered;
-
-string_view fabric() {
-  if (fabric_folder[0] == '\0') {
-    const char* const value = std::getenv(sim::sysfs::kFolderVariable);
-    if (value == nullptr || std::strlen(value) >= sizeof fabric_folder) return {};
-    std::memcpy(fabric_folder, value, std::strlen(value));
-  }
-  return fabric_folder;
-}
 
 // Like starts_with, but any number of slashes match one.
 bool begins(const char* path, string_view prefix) {
@@ -43,7 +34,7 @@ bool begins(const char* path, string_view prefix) {
 
 // What follows the fabric's folder in `path`, if that is one of the stand-ins.
 const char* inside_fabric(const char* path) {
-  const string_view folder = fabric();
+  const string_view folder = fabric_folder();
   if (folder.empty() || std::strncmp(path, folder.data(), folder.size()) != 0) return nullptr;
   const char* const rest = path + folder.size();
   return begins(rest, "/sys/") || begins(rest, "/dev/") ? rest : nullptr;
@@ -67,11 +58,23 @@ void name_folder(int folder, char* buffer, size_t size) {
   errno = saved;
 }
 
-bool append(char (&buffer)[PATH_MAX], string_view text) {
-  const size_t length = std::strlen(buffer);
-  if (text.size() >= sizeof buffer - length) return false;
-  std::memcpy(buffer + length, text.data(), text.size());
-  return true;
+// Works out "." and ".." and doubled slashes in an absolute path.
+void normalize(char* path) {
+  char* end = path;
+  for (const char* next = path; *next != '\0';) {
+    while (*next == '/') ++next;
+    const string_view name(next, std::strcspn(next, "/"));
+    next += name.size();
+    if (name == "..") {
+      while (end != path && *--end != '/') continue;
+    } else if (name != ".") {
+      *end++ = '/';
+      std::memmove(end, name.data(), name.size());
+      end += name.size();
+    }
+  }
+  if (end == path) *end++ = '/';
+  *end = '\0';
 }
 
 // The folder is read now because programs clear their environment.
@@ -83,31 +86,60 @@ __attribute__((constructor)) void note_start() {
 
 }  // namespace
 
-bool has_fabric() { return !fabric().empty(); }
+string_view fabric_folder() {
+  if (folder_at_start[0] == '\0') {
+    const char* const value = std::getenv(sim::sysfs::kFolderVariable);
+    if (value == nullptr || std::strlen(value) >= sizeof folder_at_start) return {};
+    std::memcpy(folder_at_start, value, std::strlen(value));
+  }
+  return folder_at_start;
+}
+
+bool append(char (&buffer)[PATH_MAX], string_view text) {
+  const size_t length = std::strlen(buffer);
+  if (text.size() >= sizeof buffer - length) return false;
+  std::memcpy(buffer + length, text.data(), text.size());
+  return true;
+}
 
 bool may_be_served(const char* path) {
   if (path == nullptr) return false;
+  if (std::strstr(path, "infiniband") || std::strstr(path, "rdma_cm")) return has_fabric();
   if (path[0] != '/') return path[0] != '\0' && has_entered.load(std::memory_order_relaxed);
-  return is_kernel_name(path) ? has_fabric() : inside_fabric(path) != nullptr;
+  return inside_fabric(path) != nullptr;
 }
 
 Target::Target(int folder, const char* path) : path_(path), buffer_{} {
-  if (is_kernel_name(path)) {
-    if (!append(buffer_, fabric()) || !append(buffer_, path)) return;
-    path_ = buffer_;
-    renamed_ = true;
-    has_entered = true;
-  } else if (path[0] == '/') {
-    if (!append(buffer_, path)) return;
-  } else {
+  if (path[0] != '/') {
     name_folder(folder, buffer_, sizeof buffer_);
-    if (!append(buffer_, "/") || !append(buffer_, path)) return;
+    if (buffer_[0] != '/' || !append(buffer_, "/")) return;
   }
-  inside_ = inside_fabric(buffer_);
+  if (!append(buffer_, path) || (inside_ = inside_fabric(buffer_)) != nullptr) return;
+  normalize(buffer_);
+  if (!is_kernel_name(buffer_)) {
+    if (is_kernel_name(path)) path_ = buffer_;  // it leads out again, by ".."
+    return;
+  }
+  const string_view prefix = fabric_folder();
+  const size_t size = std::strlen(buffer_) + 1;
+  if (prefix.size() + size > sizeof buffer_) return;
+  inside_ = static_cast<char*>(std::memmove(buffer_ + prefix.size(), buffer_, size));
+  std::memcpy(buffer_, prefix.data(), prefix.size());
+  path_ = buffer_;
+  renamed_ = true;
+  has_entered = true;
+}
+
+bool Target::is_under(string_view folder) const {
+  return inside_ != nullptr && begins(inside_, folder);
+}
+
+bool Target::is_gid_attribute() const {
+  return inside_ != nullptr && std::strstr(inside_, "/gid_attrs/") != nullptr;
 }
 
 dev_t Target::node() const {
-  if (inside_ == nullptr || !begins(inside_, sim::sysfs::kNodeFolder)) return 0;
+  if (!is_under(sim::sysfs::kNodeFolder)) return 0;
   return sim::sysfs::node_number(std::strrchr(inside_, '/') + 1);
 }
 

@@ -2,13 +2,20 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <climits>
+#include <string_view>
 
 namespace sv::preload {
 
-bool has_fabric();
+// As the environment named it when the program started; empty if it did not.
+std::string_view fabric_folder();
+inline bool has_fabric() { return !fabric_folder().empty(); }
+
+// To a buffer that began zeroed. False if it does not fit.
+bool append(char (&buffer)[PATH_MAX], std::string_view text);
 
 // Cheap, and false for nearly all paths that are not ours.
 bool may_be_served(const char* path);
@@ -20,7 +27,9 @@ class Target {
 
   const char* path() const { return path_; }  // to be used with the same `folder`
   bool was_renamed() const { return renamed_; }
-  dev_t node() const;  // 0 unless it is a device node
+  dev_t node() const;                            // 0 unless it is a device node
+  bool is_under(std::string_view folder) const;  // whether it is a stand-in, in "/sys/" or "/dev/"
+  bool is_gid_attribute() const;
   void refresh() const;
 
  private:
@@ -29,6 +38,15 @@ class Target {
   bool renamed_ = false;
   char buffer_[PATH_MAX];
 };
+
+// A node's stand-in is an empty file.
+inline constexpr mode_t kNodeMode = S_IFCHR | 0666;
+
+template <class Status>
+void show_as_node(Status* status, dev_t number) {
+  status->st_mode = kNodeMode;
+  status->st_rdev = number;
+}
 
 // Turns the name of a stand-in back into the kernel's.
 void restore_name(char* path);

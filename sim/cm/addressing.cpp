@@ -15,13 +15,6 @@ namespace {
 constexpr uint16_t kFirstUnprivilegedPort = 1024;
 constexpr Duration kAskAgain = std::chrono::milliseconds(250);
 
-bool may_bind_low_ports() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  return os::call(SYS_capget, &header, sets.data()) == 0 &&
-         (sets[0].effective & CAP_TO_MASK(CAP_NET_BIND_SERVICE)) != 0;
-}
-
 // A service ID names its own port space, which only RDMA_PS_IB leaves open.
 PortSpace space_for(const Id& id, const Endpoint& endpoint) {
   if (endpoint.family != Family::ib) return id.space;
@@ -66,7 +59,8 @@ void Addressing::bind(Id& id, const Endpoint& endpoint) {
              " is neither this machine's address nor that of a working device");
     }
   }
-  if (endpoint.port != 0 && endpoint.port < kFirstUnprivilegedPort && !may_bind_low_ports()) {
+  if (endpoint.port != 0 && endpoint.port < kFirstUnprivilegedPort &&
+      !os::has_capability(CAP_NET_BIND_SERVICE)) {
     refuse(EACCES, "port ", endpoint.port, " needs CAP_NET_BIND_SERVICE");
   }
 
@@ -170,7 +164,8 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
     return true;
   }
   const bool to_group = is_multicast(id.destination.as_gid());
-  const auto remote = to_group ? first_attachment(fabric) : locate(fabric, id.destination);
+  const auto remote =
+      to_group ? first_attachment(fabric, id.destination) : locate(fabric, id.destination);
   if (!remote) {
     fail(id, EventType::addr_error, -EHOSTUNREACH,
          "only this machine's addresses and those of working devices can be reached", false);
@@ -182,6 +177,11 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
     source.scope = id.destination.scope;
   }
   route.remote = to_group ? route.local : *remote;
+  // An address of AF_IB is any GID, so the two need not yet be of one IP family.
+  if (const ibv_gid far_gid = gid_of(fabric, route.remote);
+      is_ipv4(gid_of(fabric, route.local)) != is_ipv4(far_gid)) {
+    route.local = attachment_for(fabric, route.local.port, far_gid);
+  }
   const DeviceConfig& near = fabric.device(route.local.port.device);
   const DeviceConfig& far = fabric.device(route.remote.port.device);
   route.mtu = std::min(near.mtu, far.mtu);

@@ -107,10 +107,14 @@ std::string describe(const Endpoint& endpoint) {
   return concat(octets[0], ".", octets[1], ".", octets[2], ".", octets[3], ":", endpoint.port);
 }
 
-std::optional<Attachment> first_attachment(const Fabric& fabric) {
+Attachment attachment_for(const Fabric& fabric, PortId port, const ibv_gid& peer) {
+  return {port, is_ethernet(fabric, port) && is_ipv4(peer)};
+}
+
+std::optional<Attachment> first_attachment(const Fabric& fabric, const Endpoint& endpoint) {
   for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
     const PortId port{static_cast<uint8_t>(device)};
-    if (!fabric.is_fatal(device)) return Attachment{port, is_ethernet(fabric, port)};
+    if (!fabric.is_fatal(device)) return attachment_for(fabric, port, endpoint.as_gid());
   }
   return std::nullopt;
 }
@@ -119,7 +123,7 @@ std::optional<Attachment> locate(const Fabric& fabric, const Endpoint& endpoint)
   if (const auto owner = owner_of(fabric, endpoint)) {
     return fabric.is_fatal(owner->port.device) ? std::nullopt : owner;
   }
-  return is_of_this_machine(endpoint) ? first_attachment(fabric) : std::nullopt;
+  return is_of_this_machine(endpoint) ? first_attachment(fabric, endpoint) : std::nullopt;
 }
 
 ibv_gid gid_of(const Fabric& fabric, Attachment attachment) {

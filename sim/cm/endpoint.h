@@ -46,7 +46,10 @@ struct Attachment {
 std::optional<Attachment> locate(const Fabric& fabric, const Endpoint& endpoint);
 
 // As locate(), for every address of this machine.
-std::optional<Attachment> first_attachment(const Fabric& fabric);
+std::optional<Attachment> first_attachment(const Fabric& fabric, const Endpoint& endpoint);
+
+// The port's own GID of the same IP family as `peer`, as RoCE needs at both ends of a path.
+Attachment attachment_for(const Fabric& fabric, PortId port, const ibv_gid& peer);
 
 ibv_gid gid_of(const Fabric& fabric, Attachment attachment);
 

@@ -45,7 +45,9 @@ hw::Path Multicast::path_to(const Id& id, const Endpoint& group) const {
   hw::Path path = path_of(fabric, {.local = local, .remote = local});
   if (path.global) {
     path.gid = group.as_gid();
-    if (!is_ipv4(path.gid)) path.source_gid_index = 0;
+    if (is_ipv4(path.gid) != is_ipv4(gid_of(fabric, local))) {
+      path.source_gid_index = attachment_for(fabric, local.port, path.gid).gid_index;
+    }
   } else {
     path.global = true;
     path.gid = infiniband_group(group, id.space, uint64_t{ids_.self().value()} << 32 | joins_);

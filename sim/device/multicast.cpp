@@ -34,7 +34,8 @@ const MulticastGroup* find_group(const Fabric& fabric, const ibv_gid& gid) {
 }
 
 void join_group(Fabric& fabric, const Limits& limits, const ibv_gid& gid, MulticastMember member) {
-  const os::FileLock lock(fabric.folder() + "/multicast.lock");
+  const os::FileLock lock(fabric.shared_folder().open("multicast.lock", O_RDWR | O_CREAT),
+                          "multicast.lock");
   auto& groups = fabric.header().multicast_groups;
   const auto is_unused = [&](const MulticastGroup& group) {
     return member_count(fabric, group) == 0;

@@ -29,6 +29,13 @@ hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& 
   if (!gid_of(fabric, port, route.sgid_index)) {
     refuse(EINVAL, "grh.sgid_index is ", route.sgid_index, ", and the port has no GID there");
   }
+  // As rdma_resolve_ip() in Linux, which is not asked about a group.
+  if (const ibv_gid source = *gid_of(fabric, port, route.sgid_index);
+      fabric.device(device).link_layer == LinkLayer::ethernet && !is_multicast(route.dgid) &&
+      is_ipv4(source) != is_ipv4(route.dgid)) {
+    refuse(EINVAL, "the GID at grh.sgid_index ", route.sgid_index, " (", describe(source),
+           ") and grh.dgid (", describe(route.dgid), ") are of different IP families");
+  }
   path.gid = route.dgid;
   path.flow_label = route.flow_label;
   path.source_gid_index = route.sgid_index;

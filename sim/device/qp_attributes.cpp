@@ -1,5 +1,7 @@
 #include "sim/device/qp_attributes.h"
 
+#include <linux/capability.h>
+
 #include <bit>
 
 #include "sim/config/names.h"
@@ -42,6 +44,9 @@ void QpChange::check_values() {
   if (has(IBV_QP_PATH_MTU) && (wanted_.path_mtu < IBV_MTU_256 || wanted_.path_mtu > IBV_MTU_4096)) {
     refuse(EINVAL, "path_mtu is ", static_cast<int>(wanted_.path_mtu),
            ", which is no IBV_MTU_ value");
+  }
+  if (has(IBV_QP_QKEY) && wanted_.qkey >> 31 != 0 && !os::has_capability(CAP_NET_RAW)) {
+    refuse(EPERM, "qkey ", Hex{wanted_.qkey}, " is a controlled Q_Key, which needs CAP_NET_RAW");
   }
   if (has(IBV_QP_CUR_STATE) && wanted_.cur_qp_state != from_) {
     refuse(EINVAL, "cur_qp_state is ", name_in(kStateNames, wanted_.cur_qp_state),

@@ -18,6 +18,8 @@ constexpr Time kVirtualEpoch = std::chrono::seconds(1);  // so that a time of 0 
 
 constexpr uint64_t kLayoutBytes = sizeof(FabricLayout);
 
+constexpr const char* kFile = "memory";  // its second name, in the shared folder
+
 std::string build_name() {
   constexpr uint64_t kLayout = mix(sizeof(FabricHeader), sizeof(FabricLayout), sizeof(QpContext),
                                    sizeof(CqContext), sizeof(ReceiveQueueContext));
@@ -102,7 +104,11 @@ std::unique_ptr<Fabric> Fabric::create(const std::string& folder, const FabricCo
   std::unique_ptr<Fabric> fabric(new Fabric(folder, file.get()));
   fabric->config_ = with_drawn_freedoms(config);
   format(fabric->header(), config);
-  if (link(draft.c_str(), fabric->file().c_str()) != 0) {
+  const std::string& shared = fabric->shared_folder().path();
+  mkdir(shared.c_str(), 0700);
+  if (chmod(shared.c_str(), 0777) != 0 || fchmod(file.get(), 0666) != 0 ||
+      link(draft.c_str(), concat(shared, "/", kFile).c_str()) != 0 ||
+      link(draft.c_str(), fabric->file().c_str()) != 0) {
     refuse(errno, "cannot make ", fabric->file(), ": ", os::describe(errno));
   }
   return fabric;
@@ -163,7 +169,7 @@ void Fabric::wake_all() const {
 
 // The file is opened each time, because a descriptor kept open is one that the program may close.
 void Fabric::commit(const void* address, size_t bytes) const {
-  const os::Descriptor descriptor = os::open(file(), O_RDWR);
+  const os::Descriptor descriptor = shared_folder_.open(kFile, O_RDWR);
   if (!descriptor) refuse_open(file(), descriptor);
   struct stat status {};
   os::call(SYS_fstat, descriptor.get(), &status);
@@ -185,7 +191,8 @@ void Fabric::discard(const void* address, size_t bytes) const {
 
 std::byte* Fabric::beyond_checked(uint64_t offset) const {
   struct stat status {};
-  if (os::call(SYS_newfstatat, AT_FDCWD, file().c_str(), &status, 0) == 0 &&
+  const SharedFolder::Place place = shared_folder_.place_of(kFile);
+  if (os::call(SYS_newfstatat, place.folder, place.name.c_str(), &status, 0) == 0 &&
       status.st_ino == inode_) {
     const uint64_t size = std::min<uint64_t>(status.st_size, kFabricBytes);
     show_arenas(base_, size);

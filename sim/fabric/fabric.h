@@ -7,6 +7,7 @@
 #include <string>
 
 #include "sim/fabric/layout.h"
+#include "sim/fabric/shared_folder.h"
 
 namespace sv::sim {
 
@@ -26,6 +27,7 @@ class Fabric {
   ~Fabric();
 
   const std::string& folder() const { return folder_; }
+  const SharedFolder& shared_folder() const { return shared_folder_; }
   FabricLayout& layout() const { return *reinterpret_cast<FabricLayout*>(base_); }
   FabricHeader& header() const { return layout().header; }
   const FabricConfig& config() const { return config_; }
@@ -126,6 +128,7 @@ class Fabric {
   [[gnu::cold]] std::byte* beyond_checked(uint64_t offset) const;
 
   std::string folder_;
+  SharedFolder shared_folder_{folder_};
   std::byte* base_;
   uint64_t inode_ = 0;
   // The file only grows, and reaches at least kLargestObject past this.

@@ -19,8 +19,8 @@ bool has_live_accessor(const Fabric& fabric, ProcessId id) {
 void remove_files(const Fabric& fabric, ProcessId id) {
   const std::string prefix = channel_prefix(id);
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(fabric.folder(), error), end; entry != end;
-       entry.increment(error)) {
+  for (std::filesystem::directory_iterator entry(fabric.shared_folder().path(), error), end;
+       entry != end; entry.increment(error)) {
     if (entry->path().filename().native().starts_with(prefix)) unlink(entry->path().c_str());
   }
 }

@@ -39,8 +39,12 @@ class Arena {
   }
 
  private:
+  using Runs = std::map<uint64_t, uint64_t>;  // lengths, by offset
+
   uint64_t claim_extents(size_t count);
-  void release_extents(uint64_t offset, size_t count);
+  uint64_t take_pages(uint64_t bytes);
+  Runs::iterator add_spare_pages(uint64_t offset, uint64_t bytes);
+  void give_back_pages(uint64_t offset, uint64_t bytes);
   uint64_t carve(uint64_t bytes);
   void recycle(const Block& block);
 
@@ -48,6 +52,7 @@ class Arena {
   const ProcessId owner_;
   std::mutex mutex_;
   std::map<uint64_t, std::vector<uint64_t>> free_by_size_;
+  Runs spare_pages_;   // in the extents of large blocks
   uint64_t next_ = 0;  // these three lie in the extent that small blocks are carved from
   uint64_t committed_ = 0;
   uint64_t end_ = 0;

@@ -4,8 +4,10 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include <array>
+#include <csignal>
 #include <cstring>
 
 #include "sim/os/text.h"
@@ -19,12 +21,38 @@ Descriptor datagram_socket() {
   return Descriptor(call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
-// Through the folder's descriptor, as its path may be too long for a socket's.
-sockaddr_un address_in(const Descriptor& folder, const std::string& name) {
+long use_address(long bind_or_connect, const Descriptor& socket, const sockaddr_un& address) {
+  return call(bind_or_connect, socket.get(), &address, sizeof address);
+}
+
+sockaddr_un address_of(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  concat("/proc/self/fd/", folder.get(), "/", name)
-      .copy(address.sun_path, sizeof address.sun_path - 1);
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
   return address;
+}
+
+// Sockets have no calls that end in "at". Without /proc, as after chroot, a child that the program
+// can neither see nor wait for enters the folder and makes the call.
+long use_name(long bind_or_connect, const Descriptor& socket, const Descriptor& folder,
+              const std::string& name) {
+  const std::string through_proc = concat("/proc/thread-self/fd/", folder.get());
+  if (call(SYS_faccessat, AT_FDCWD, through_proc.c_str(), F_OK) == 0) {
+    return use_address(bind_or_connect, socket, address_of(through_proc + "/" + name));
+  }
+  const sockaddr_un address = address_of(name);
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const long child = call(SYS_clone, 0, 0, 0, 0, 0);
+  if (child == 0) {
+    const long entered = call(SYS_fchdir, folder.get());
+    call(SYS_exit_group, -(entered != 0 ? entered : use_address(bind_or_connect, socket, address)));
+  }
+  int status = 0;
+  if (child > 0) call(SYS_wait4, child, &status, __WCLONE, nullptr);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return child < 0 ? child : -WEXITSTATUS(status);
 }
 
 struct Message {
@@ -39,12 +67,11 @@ struct Message {
 
 }  // namespace
 
-Descriptor listen_for_descriptor(const std::string& folder, const std::string& name) {
-  const Descriptor place = open(folder, O_PATH | O_DIRECTORY);
+Descriptor listen_for_descriptor(const Descriptor& folder, const std::string& name) {
   Descriptor socket = datagram_socket();
-  const sockaddr_un address = address_in(place, name);
-  call(SYS_unlinkat, place.get(), name.c_str(), 0);
-  const long result = call(SYS_bind, socket.get(), &address, sizeof address);
+  call(SYS_unlinkat, folder.get(), name.c_str(), 0);
+  const long result = use_name(SYS_bind, socket, folder, name);
+  call(SYS_fchmodat, folder.get(), name.c_str(), 0666);  // the sender may be another user by now
   return result == 0 ? move_out_of_the_way(std::move(socket)) : Descriptor(result);
 }
 
@@ -61,19 +88,17 @@ Descriptor receive_descriptor(const Descriptor& socket, std::chrono::nanoseconds
   return Descriptor(passed);
 }
 
-void send_descriptor(const std::string& folder, const std::string& name, const Descriptor& passed) {
-  const Descriptor place = open(folder, O_PATH | O_DIRECTORY);
-  sockaddr_un address = address_in(place, name);
+void send_descriptor(const Descriptor& folder, const std::string& name, const Descriptor& passed) {
+  const Descriptor socket = datagram_socket();
+  use_name(SYS_connect, socket, folder, name);
   Message message;
-  message.header.msg_name = &address;
-  message.header.msg_namelen = sizeof address;
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   const int number = passed.get();
   std::memcpy(CMSG_DATA(rights), &number, sizeof number);
-  call(SYS_sendmsg, datagram_socket().get(), &message.header, MSG_NOSIGNAL);
+  call(SYS_sendmsg, socket.get(), &message.header, MSG_NOSIGNAL);
 }
 
 Descriptor move_out_of_the_way(Descriptor descriptor) {

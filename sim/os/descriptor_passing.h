@@ -5,9 +5,9 @@
 
 namespace sv::sim::os {
 
-Descriptor listen_for_descriptor(const std::string& folder, const std::string& name);
+Descriptor listen_for_descriptor(const Descriptor& folder, const std::string& name);
 Descriptor receive_descriptor(const Descriptor& socket, std::chrono::nanoseconds wait);
-void send_descriptor(const std::string& folder, const std::string& name, const Descriptor& passed);
+void send_descriptor(const Descriptor& folder, const std::string& name, const Descriptor& passed);
 
 // For one that is kept: programs count on getting the lowest free numbers themselves.
 Descriptor move_out_of_the_way(Descriptor descriptor);

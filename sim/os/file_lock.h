@@ -12,7 +12,8 @@ namespace sv::sim::os {
 // when its holder dies; one that is stopped makes the others give up with EBUSY.
 class FileLock {
  public:
-  explicit FileLock(const std::string& path) : file_(open(path, O_RDWR | O_CREAT)) {
+  explicit FileLock(const std::string& path) : FileLock(open(path, O_RDWR | O_CREAT), path) {}
+  FileLock(Descriptor file, std::string_view path) : file_(std::move(file)) {
     using namespace std::chrono_literals;
     if (!file_) refuse(file_.error(), "cannot open ", path, ": ", describe(file_.error()));
     const auto give_up = monotonic_time() + 10s;

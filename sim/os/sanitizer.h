@@ -22,7 +22,6 @@ inline void happens_after(void* token) {
 }
 
 // Hides from LeakSanitizer what is allocated meanwhile, where it could not follow the pointers.
-// Boost.Lockfree's carry a tag, for one.
 class UntrackedAllocations {
  public:
   UntrackedAllocations() {

@@ -1,6 +1,7 @@
 #include "sim/os/system.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/futex.h>
 
 #include <array>
@@ -42,6 +43,13 @@ char thread_state(int32_t process, int32_t thread) {
   const auto stat = read_file(concat("/proc/", process, "/task/", thread, "/stat"));
   const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
   return name_end == std::string::npos ? '\0' : (*stat)[name_end + 2];
+}
+
+bool has_capability(int capability) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return call(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)) != 0;
 }
 
 std::string describe(int error_number) {

@@ -64,6 +64,8 @@ std::optional<std::string> read_file(const std::string& path);
 // The letter that /proc gives, or 0.
 char thread_state(int32_t process, int32_t thread);
 
+bool has_capability(int capability);
+
 std::string describe(int error_number);
 uint64_t random_bits();
 std::chrono::nanoseconds monotonic_time();

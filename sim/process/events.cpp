@@ -13,8 +13,7 @@ namespace {
 
 constexpr int kLargestPipe = 1 << 20;
 
-long write_record(const std::string& path, const EventRecord& record) {
-  const os::Descriptor fifo = os::open(path, O_RDWR | O_NONBLOCK);
+long write_record(const os::Descriptor& fifo, const EventRecord& record) {
   if (!fifo) return -fifo.error();
   const long result = os::call(SYS_write, fifo.get(), &record, sizeof record);
   if (result != -EAGAIN) return result;
@@ -24,14 +23,15 @@ long write_record(const std::string& path, const EventRecord& record) {
 
 }  // namespace
 
-std::string channel_path(const Fabric& fabric, ProcessId owner, uint32_t channel) {
-  return concat(fabric.folder(), "/", channel_prefix(owner), channel);
+std::string channel_name(ProcessId owner, uint32_t channel) {
+  return concat(channel_prefix(owner), channel);
 }
 
 void raise_event(Fabric& fabric, ProcessId owner, EventTarget target, uint32_t type) {
   if (target.channel == 0) return;
-  const long result =
-      write_record(channel_path(fabric, owner, target.channel), {target.handle, type});
+  const long result = write_record(
+      fabric.shared_folder().open(channel_name(owner, target.channel), O_RDWR | O_NONBLOCK),
+      {target.handle, type});
   if (result >= 0 || result == -ENOENT) return;
   note(fabric, {.kind = NoteKind::hint, .owner = owner},
        concat("an event was lost: ", result == -EAGAIN ? "too many are unread on its channel"

@@ -1,6 +1,6 @@
 // Raising completion and async events, from any process.
 //
-// A channel is a FIFO in the fabric's folder, so its reader has a real, pollable descriptor. The
+// A channel is a FIFO in the shared folder, so its reader has a real, pollable descriptor. The
 // raiser opens it for reading as well, and so never blocks nor gets SIGPIPE.
 #pragma once
 
@@ -23,7 +23,7 @@ inline bool is_port_event(ibv_event_type event) {
          (event >= IBV_EVENT_DEVICE_FATAL && event <= IBV_EVENT_SM_CHANGE);
 }
 
-std::string channel_path(const Fabric& fabric, ProcessId owner, uint32_t channel);
+std::string channel_name(ProcessId owner, uint32_t channel);
 
 void raise_event(Fabric& fabric, ProcessId owner, EventTarget target, uint32_t type);
 void raise_qp_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type type);

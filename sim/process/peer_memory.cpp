@@ -1,7 +1,7 @@
 #include "sim/process/peer_memory.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/prctl.h>
 
 #include "sim/fabric/reaper.h"
 #include "sim/log/notes.h"
@@ -49,23 +49,26 @@ std::string socket_name(ProcessId asker, ProcessId target) {
   return concat(channel_prefix(asker), "memory-", target.value());
 }
 
-uint64_t inode_of(const os::Descriptor& file) {
-  struct stat status {};
-  os::call(SYS_fstat, file.get(), &status);
-  return status.st_ino ^ status.st_dev << 40;
+// The file is root's while the process is not dumpable, though it is our own memory.
+os::Descriptor open_own_memory() {
+  const auto open = [] { return os::open("/proc/thread-self/mem", O_RDWR); };
+  os::Descriptor file = open();
+  if (file.error() != EACCES || os::call(SYS_prctl, PR_GET_DUMPABLE, 0, 0, 0, 0) == 1) return file;
+  os::call(SYS_prctl, PR_SET_DUMPABLE, 1, 0, 0, 0);
+  file = open();
+  os::call(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
+  return file;
+}
+
+os::Descriptor another_of(const os::KeptFile& own_memory) {
+  if (!own_memory.is_intact()) return open_own_memory();
+  return os::Descriptor(os::call(SYS_fcntl, own_memory.get(), F_DUPFD_CLOEXEC, 0));
 }
 
 }  // namespace
 
-// The program may have closed our descriptor, and the number may now be one of its own.
-bool PeerMemory::MemoryFile::is_intact() const { return inode_of(file) == inode; }
-
-PeerMemory::MemoryFile::~MemoryFile() {
-  if (!is_intact()) file.release();
-}
-
 PeerMemory::PeerMemory(Fabric& fabric, ProcessId self)
-    : fabric_(fabric), self_(self), file_only_(wants_file_only()) {}
+    : fabric_(fabric), self_(self), file_only_(wants_file_only()), own_memory_(open_own_memory()) {}
 
 Copied PeerMemory::copy(const PeerAccess& access, Way way, PieceList local, PieceList remote,
                         bool careful) {
@@ -152,7 +155,7 @@ Copied PeerMemory::copy_by_file(const PeerAccess& access, Way way, PieceList loc
         __atomic_store_n(&gate.iov_base, ours.iov_base, __ATOMIC_SEQ_CST);
         if (access.is_revoked()) return false;
         moved = os::call_unchecked(way == Way::from_target ? SYS_preadv : SYS_pwritev,
-                                   memory->file.get(), &gate, 1, theirs.iov_base, 0);
+                                   memory->get(), &gate, 1, theirs.iov_base, 0);
         return moved == static_cast<long>(ours.iov_len);
       });
   if (whole) return Copied::all;
@@ -171,24 +174,22 @@ std::shared_ptr<PeerMemory::MemoryFile> PeerMemory::file_of(ProcessId target) {
   const ProcessRecord& record = fabric_.process(target);
   os::Descriptor file;
   if (target == self_) {
-    file = os::open("/proc/thread-self/mem", O_RDWR);
+    file = another_of(own_memory_);
   } else if (record.pid_namespace == fabric_.process(self_).pid_namespace && os::has_own_proc()) {
     file = os::open(concat("/proc/", record.thread, "/mem"), O_RDWR);
   }
   if (!file && target != self_) file = ask_for_file(target);
   // Still alive after the open: so the PID was still its own.
   if (!file || !fabric_.is_alive(target)) return known = nullptr;
-  known = std::make_shared<MemoryFile>();
-  known->file = os::move_out_of_the_way(std::move(file));
-  known->inode = inode_of(known->file);
-  return known;
+  return known = std::make_shared<MemoryFile>(os::move_out_of_the_way(std::move(file)));
 }
 
 os::Descriptor PeerMemory::ask_for_file(ProcessId target) {
   os::Descriptor& socket = open_requests_[target.value()];
   const bool is_new = !socket;
   if (is_new) {
-    socket = os::listen_for_descriptor(fabric_.folder(), socket_name(self_, target));
+    socket = os::listen_for_descriptor(fabric_.shared_folder().open(".", O_PATH),
+                                       socket_name(self_, target));
     fabric_.process(target).memory_requests[self_.slot() / 64] |= uint64_t{1} << self_.slot() % 64;
     fabric_.wake(target);
   }
@@ -203,9 +204,10 @@ void PeerMemory::answer_requests() {
     for (uint64_t bits = requests[word] != 0 ? requests[word].exchange(0) : 0; bits != 0;
          bits &= bits - 1) {
       const ProcessId asker = fabric_.header().processes[word * 64 + std::countr_zero(bits)].tenant;
-      const os::Descriptor memory = os::open("/proc/thread-self/mem", O_RDWR);
+      const os::Descriptor memory = another_of(own_memory_);
       if (memory) {
-        os::send_descriptor(fabric_.folder(), socket_name(asker, self_), memory);
+        os::send_descriptor(fabric_.shared_folder().open(".", O_PATH), socket_name(asker, self_),
+                            memory);
         continue;
       }
       note(fabric_, {.kind = NoteKind::hint, .owner = self_},

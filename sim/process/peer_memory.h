@@ -11,7 +11,7 @@
 
 #include "sim/fabric/fabric.h"
 #include "sim/memory/pieces.h"
-#include "sim/os/system.h"
+#include "sim/os/kept_file.h"
 
 namespace sv::sim {
 
@@ -42,13 +42,7 @@ class PeerMemory {
   void forget_dead();
 
  private:
-  struct MemoryFile {
-    ~MemoryFile();
-    bool is_intact() const;
-
-    os::Descriptor file;
-    uint64_t inode = 0;
-  };
+  using MemoryFile = os::KeptFile;
 
   std::optional<Copied> copy_directly(const PeerAccess& access, Way way, PieceList local,
                                       PieceList remote);
@@ -59,6 +53,7 @@ class PeerMemory {
   Fabric& fabric_;
   const ProcessId self_;
   const bool file_only_;
+  const MemoryFile own_memory_;  // opened at once: after chroot or setuid it cannot be
   std::array<std::atomic<ProcessId>, kMaxProcesses> refused_{};  // by slot
   std::mutex mutex_;
   std::map<uint32_t, std::shared_ptr<MemoryFile>> files_;  // by process id

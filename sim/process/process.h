@@ -62,6 +62,7 @@ class Process {
  private:
   Fabric& fabric_;
   const ProcessId id_;
+  const SharedFolder::Hold hold_{fabric_.shared_folder()};
   bool inherited_ = false;
   Oversubscription oversubscription_;
   Arena arena_;

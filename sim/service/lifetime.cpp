@@ -16,6 +16,7 @@ namespace {
 // Never destroyed: the service thread runs on while the program's destructors do.
 struct Globals {
   std::mutex mutex;
+  std::atomic<const char*> remembered_folder = nullptr;
   std::unique_ptr<Fabric> fabric;
   std::weak_ptr<Process> process;
   Service* latest = nullptr;
@@ -30,6 +31,7 @@ Globals& globals() {
 Fabric& open_fabric(Globals& state) {
   if (state.fabric) return *state.fabric;
   const char* folder = getenv(kFabricVariable);
+  if (folder == nullptr) folder = state.remembered_folder;
   if (folder == nullptr) refuse(ENODEV, kFabricVariable, " is not set: use `shadowverbs run`");
   state.fabric = Fabric::open(folder);
   return *state.fabric;
@@ -142,6 +144,8 @@ Fabric& own_fabric() {
   const std::lock_guard lock(globals().mutex);
   return open_fabric(globals());
 }
+
+void remember_fabric(const char* folder) { globals().remembered_folder = folder; }
 
 std::shared_ptr<Process> current_process() {
   [[maybe_unused]] static const int registered = pthread_atfork(before_fork, after_fork, [] {

@@ -6,6 +6,7 @@
 #include "sim/device/recovery.h"
 #include "sim/fabric/reaper.h"
 #include "sim/faults/actions.h"
+#include "sim/os/last_thread.h"
 #include "sim/process/peer_access.h"
 
 namespace sv::sim {
@@ -67,6 +68,7 @@ void Service::tidy() {
   process_.peers().forget_dead();
   reap_dead(fabric_);
   process_.measure_load();
+  os::exit_if_alone();
 }
 
 }  // namespace sv::sim

@@ -14,9 +14,6 @@
 namespace sv::sim::sysfs {
 namespace {
 
-// RoCE programs look their interface up, so it must exist everywhere.
-constexpr std::string_view kInterface = "lo";
-
 // Counters that monitoring expects of every port, for events that never happen here.
 constexpr auto kQuietCounters = std::to_array<std::string_view>(
     {"VL15_dropped", "excessive_buffer_overrun_errors", "link_error_recovery",
@@ -87,10 +84,10 @@ Attributes fixed_port_attributes(const Fabric& fabric, PortId port) {
     const auto [prefix, interface] = gid.value_or(ibv_gid{}).global;
     all.push_back(
         {concat("gids/", index), in_groups(be64toh(prefix)) + ":" + in_groups(be64toh(interface))});
-    // Linux fails a read of an empty entry's type with EINVAL, which libibverbs takes for
-    // version 1.
-    all.push_back({concat("gid_attrs/types/", index), is_roce && gid ? "RoCE v2" : "IB/RoCE v1"});
-    if (is_roce && gid) all.push_back({concat("gid_attrs/ndevs/", index), concat(kInterface)});
+    all.push_back({concat("gid_attrs/types/", index), !gid      ? ""
+                                                      : is_roce ? "RoCE v2"
+                                                                : "IB/RoCE v1"});
+    all.push_back({concat("gid_attrs/ndevs/", index), is_roce && gid ? concat(kInterface) : ""});
   }
   for (const std::string_view name : kQuietCounters)
     all.push_back({concat("counters/", name), "0"});

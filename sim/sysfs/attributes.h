@@ -8,9 +8,13 @@
 
 namespace sv::sim::sysfs {
 
+// RoCE programs look their interface up, so it must exist everywhere.
+inline constexpr std::string_view kInterface = "lo";
+inline constexpr uint32_t kInterfaceIndex = 1;
+
 struct Attribute {
   std::string name;  // relative to the folder of its device or port
-  std::string text;  // without the final newline
+  std::string text;  // without the final newline; reading an empty one gives EINVAL
 };
 using Attributes = std::vector<Attribute>;
 

@@ -12,6 +12,9 @@ namespace sv::sim::sysfs {
 // /sys/x and /dev/x are served from sys/x and dev/x in the folder that this variable names.
 inline constexpr const char* kFolderVariable = "SHADOWVERBS_FABRIC_DIR";
 
+// An empty file there, named so, for each program that was started without the preload library.
+inline constexpr std::string_view kUnservedPrefix = "unserved-";
+
 inline constexpr std::string_view kNodeFolder = "/dev/infiniband/";
 inline constexpr std::string_view kVerbsNodePrefix = "uverbs";
 inline constexpr std::string_view kCmNode = "rdma_cm";

@@ -47,7 +47,8 @@ void write_file(const std::string& path, std::string_view contents, mode_t mode 
 }
 
 void write_all(const std::string& folder, const Attributes& attributes) {
-  for (const auto& [name, text] : attributes) write_file(concat(folder, "/", name), text + "\n");
+  for (const auto& [name, text] : attributes)
+    write_file(concat(folder, "/", name), text.empty() ? text : text + "\n");
 }
 
 void write_node(const std::string& root, std::string_view name, const std::string& class_folder,
@@ -132,11 +133,6 @@ void refresh(std::string_view path) {
       if (folder + name == wanted) replace(*fabric, wanted, text + "\n");
     }
   });
-}
-
-bool has_device(const std::string& fabric_folder, uint32_t index) {
-  const std::string node = concat(fabric_folder, kNodeFolder, kVerbsNodePrefix, index);
-  return os::call(SYS_faccessat, AT_FDCWD, node.c_str(), F_OK) == 0;
 }
 
 }  // namespace sv::sim::sysfs

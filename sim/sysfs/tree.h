@@ -1,8 +1,6 @@
 // The files that Linux would show for a fabric's devices, kept in the fabric's folder.
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <string_view>
 
 namespace sv::sim {
@@ -17,7 +15,5 @@ void write_tree(Fabric& fabric);
 // Brings a port's state or counter up to date, if `path` is the stand-in of one. Whoever has the
 // file open keeps the old value. Throws sim::Error.
 void refresh(std::string_view path);
-
-bool has_device(const std::string& fabric_folder, uint32_t index);
 
 }  // namespace sv::sim::sysfs

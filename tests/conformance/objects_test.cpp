@@ -25,8 +25,8 @@ template <typename Make, typename Destroy>
 void check_handles(Make make, Destroy destroy) {
   auto* object = own(make()).release();
   const uint32_t stale = own(make())->handle;
-  CHECK(is_bad_handle_error(with_handle(object, 0xdeadbeef, destroy)));
-  CHECK(is_bad_handle_error(with_handle(object, stale, destroy)));
+  CHECK(with_handle(object, 0xdeadbeef, destroy) == ENOENT);
+  CHECK(with_handle(object, stale, destroy) == ENOENT);
   CHECK(destroy(object) == 0);
 }
 

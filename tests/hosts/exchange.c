@@ -2,12 +2,14 @@
 // ways, and check every byte.
 //
 //   exchange listen SOCKET | exchange connect SOCKET
+//                          EXCHANGE_CHANGE has words for what to change about the process
 //   exchange fork          opens the device, then forks; the child is the peer
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -211,6 +213,13 @@ __attribute__((visibility("default"))) int main(int argc, char** argv) {
   REQUIRE(argc == 3);
   const int listens = strcmp(argv[1], "listen") == 0;
   const int link = meet(argv[2], listens);
-  exchange(open_device(), link, listens ? 1 : 2);
+  const char* const asked = getenv("EXCHANGE_CHANGE");
+  const char* const change = asked != NULL ? asked : "";
+  if (strstr(change, "clearenv")) clearenv();
+  if (strstr(change, "undumpable")) REQUIRE(prctl(PR_SET_DUMPABLE, 0) == 0);
+  struct ibv_context* context = open_device();
+  if (strstr(change, "chroot")) REQUIRE(chroot("/usr/include") == 0 && chdir("/") == 0);
+  if (strstr(change, "setuid")) REQUIRE(setuid(listens ? 65533 : 65534) == 0);
+  exchange(context, link, listens ? 1 : 2);
   return 0;
 }

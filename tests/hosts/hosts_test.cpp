@@ -1,8 +1,10 @@
 // The device inside all kinds of process.
 #include <doctest/doctest.h>
+#include <unistd.h>
 
 #include <filesystem>
 
+#include "support/expect.h"
 #include "support/files.h"
 #include "support/pair.h"
 
@@ -58,6 +60,55 @@ TEST_CASE("a program that loads libibverbs by dlopen, unloads it, and loads it a
   check_exchange({program("plugin_host"), program("libexchange_module.so")});
 }
 
+TEST_CASE("a module that is loaded with RTLD_DEEPBIND") {
+  for (const char* name : {"libexchange_module.so", "$ORIGIN/libexchange_module.so"}) {
+    check_passed(run(on_device({program("deep_host"), name, "fork"})));
+  }
+}
+
+TEST_CASE("a program that clears its environment, or is not dumpable") {
+  check_exchange({"env", "EXCHANGE_CHANGE=clearenv", program("exchange")});
+  check_exchange({"env", "EXCHANGE_CHANGE=undumpable", program("exchange")});
+}
+
+TEST_CASE("servers that give up their user or their root" * doctest::skip(geteuid() != 0)) {
+  for (const std::string change : {"setuid", "chroot", "chroot,setuid"}) {
+    const TempFolder folder;
+    const std::string exchange = "EXCHANGE_CHANGE=" + change + " " + program("exchange");
+    const std::string socket = folder / "socket";
+    const Result result = run(on_device(shell(exchange + " listen " + socket + " & " + exchange +
+                                              " connect " + socket + " && wait $!"),
+                                        {"--timeout", "30"}));
+    check_passed(result);
+    CHECK(result.err == "");
+  }
+}
+
+TEST_CASE("a process ends with its own last thread") {
+  const Result result =
+      expect(on_device({program("channel"), "pthread_exit"}, {"--timeout", "30"}), 0);
+  CHECK(result.out == "the last thread ended\nexit handlers ran\n");
+}
+
+TEST_CASE("a program that was started with no way to a device is told why") {
+  const Words exchange{program("exchange"), "fork"};
+  expect(on_device(Words{"env", "-i"} + exchange), 1, "exchange and what it starts see no device");
+  expect(on_device(Words{"env", "-u", "SHADOWVERBS_FABRIC_DIR"} + exchange), 1,
+         "no device: SHADOWVERBS_FABRIC_DIR is missing");
+  CHECK(expect(on_device({"env", "-i", "/bin/true"}), 0).err == "");
+}
+
+TEST_CASE("so is another user's" * doctest::skip(geteuid() != 0)) {
+  expect(on_device({"setpriv", "--reuid=65534", program("exchange"), "fork"}), 1,
+         "a fabric serves only the user who made it");
+}
+
+TEST_CASE("and one with a static libibverbs" * doctest::skip(!is_built("exchange_static"))) {
+  const std::string reason = "exchange_static has libibverbs linked in statically";
+  expect(on_device({program("exchange_static"), "fork"}), 1, reason);
+  expect(shadowverbs({"doctor", program("exchange_static")}), 1, reason);
+}
+
 TEST_CASE("a program that forks after opening the device") {
   for (const char* fork_safety : {"RDMAV_FORK_SAFE", "RDMAV_FORK_SAFE=1"}) {
     const Result result = run(on_device({program("exchange"), "fork"}),
@@ -84,6 +135,13 @@ TEST_CASE("valgrind" * doctest::skip(!is_installed("valgrind"))) {
                                             "--leak-check=full", "--errors-for-leak-kinds=definite",
                                             "--show-leak-kinds=definite", program("exchange")});
   CHECK(result.server.err == "");
+}
+
+TEST_CASE("valgrind finds no leak in a process that stays on the fabric" *
+          doctest::skip(!is_installed("valgrind"))) {
+  expect(on_device({"valgrind", "--quiet", "--error-exitcode=9", "--leak-check=full",
+                    "--errors-for-leak-kinds=definite,indirect", program("channel")}),
+         0);
 }
 
 TEST_CASE("valgrind, with the checks and the connection manager" *

@@ -3,6 +3,10 @@ add_executable(preload_test descriptors_test.cpp paths_test.cpp)
 target_link_libraries(preload_test PRIVATE test_support ibverbs Threads::Threads ${CMAKE_DL_LIBS})
 add_test(NAME loading.preload COMMAND shadowverbs run --timeout 300 -- $<TARGET_FILE:preload_test>)
 
+add_executable(refusals_test refusals_test.cpp)
+target_link_libraries(refusals_test PRIVATE test_support ibverbs Threads::Threads)
+add_test(NAME loading.refusals COMMAND shadowverbs run --profile roce -- $<TARGET_FILE:refusals_test>)
+
 # These start the command.
 add_executable(command_test command_test.cpp fabrics_test.cpp pair_test.cpp releases_test.cpp
                             run_test.cpp sysfs_test.cpp)
@@ -17,3 +21,9 @@ add_executable(static_program static_program.c)
 target_compile_options(static_program PRIVATE -fno-sanitize=all)
 target_link_options(static_program PRIVATE -static -fno-sanitize=all)
 add_dependencies(command_test static_program)
+
+# And one that takes its libibverbs from its own folder.
+add_executable(bundling_program static_program.c)
+target_link_libraries(bundling_program PRIVATE -Wl,--no-as-needed ibverbs)
+set_target_properties(bundling_program PROPERTIES BUILD_RPATH "$ORIGIN")
+add_dependencies(command_test bundling_program)

@@ -135,7 +135,7 @@ TEST_CASE("the doctor says what it found") {
     CHECK(result.printed(finding));
   }
   Words stripped = shadowverbs({"doctor", "--here"});
-  stripped.insert(stripped.begin(), {"env", "-u", "RDMAV_DRIVERS"});
+  stripped.insert(stripped.begin(), {"env", "-u", "LD_PRELOAD"});
   expect(on_device(stripped), 1, "to mend:");
 }
 

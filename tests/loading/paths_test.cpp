@@ -3,16 +3,21 @@
 #include <dlfcn.h>
 #include <doctest/doctest.h>
 #include <fcntl.h>
+#include <fts.h>
+#include <ftw.h>
 #include <glob.h>
 #include <infiniband/verbs.h>
-#include <linux/netlink.h>
+#include <linux/magic.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <array>
 #include <climits>
 #include <filesystem>
+#include <map>
 
 #include "support/files.h"
 
@@ -129,9 +134,71 @@ TEST_CASE("sysfs agrees with the verbs") {
   ibv_free_device_list(devices);
 }
 
-TEST_CASE("RDMA netlink is hidden, and other sockets and files are left alone") {
-  CHECK(socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA) == -1);
-  CHECK(errno == EPROTONOSUPPORT);
+TEST_CASE("libibverbs learns by netlink of each device's index, and of copy-on-fork") {
+  ibv_device** const devices = ibv_get_device_list(nullptr);
+  CHECK(ibv_get_device_index(devices[0]) == 0);
+  CHECK(devices[1] == nullptr);
+  ibv_free_device_list(devices);
+  CHECK(symbol<int()>("ibv_is_fork_initialized")() == 2);  // UNNEEDED, which older headers lack
+}
+
+TEST_CASE("sysfs is reached from the real folders above it, and by winding paths") {
+  const int classes = open("/sys/class", O_RDONLY | O_DIRECTORY);
+  CHECK(faccessat(classes, "infiniband/shadow0/node_guid", R_OK, 0) == 0);
+  CHECK(faccessat(classes, "./misc/rdma_cm/abi_version", R_OK, 0) == 0);
+  dirent** entries = nullptr;
+  const auto is_device = [](const dirent* entry) { return int{entry->d_name[0] != '.'}; };
+  REQUIRE(scandirat(classes, "infiniband", &entries, is_device, nullptr) == 1);
+  std::free(entries[0]);
+  std::free(static_cast<void*>(entries));
+  close(classes);
+  CHECK(access("/sys/./class/../class/infiniband/shadow0/", R_OK) == 0);
+  CHECK(access("/sys/class/infiniband/../net", R_OK) == 0);
+  struct statfs system {};
+  REQUIRE(statfs(kDevice.c_str(), &system) == 0);
+  CHECK(system.f_type == SYSFS_MAGIC);
+}
+
+TEST_CASE("walks and listings give the kernel's names and types") {
+  static std::map<std::string, mode_t> seen;
+  std::array<std::string, 2> roots{"/dev/infiniband", kDevice};
+  SUBCASE("nftw") {
+    const auto visit = [](const char* path, const struct stat* status, int, FTW* place) {
+      seen[path] = status->st_mode;
+      return int{path + place->base != std::filesystem::path(path).filename()};
+    };
+    for (const std::string& root : roots) CHECK(nftw(root.c_str(), visit, 8, FTW_PHYS) == 0);
+  }
+  for (const int options : {FTS_PHYSICAL, FTS_PHYSICAL | FTS_NOCHDIR}) {
+    SUBCASE(options == FTS_PHYSICAL ? "fts" : "fts, with no chdir") {
+      const std::array<char*, 3> given{roots[0].data(), roots[1].data()};
+      FTS* const tree = fts_open(given.data(), options, nullptr);
+      while (const FTSENT* entry = fts_read(tree)) {
+        seen[std::string(entry->fts_path, entry->fts_pathlen)] = entry->fts_statp->st_mode;
+        if (entry->fts_level == 1) fts_children(tree, 0);
+      }
+      CHECK(fts_close(tree) == 0);
+    }
+  }
+  CHECK(S_ISCHR(seen[kNode]));
+  CHECK(S_ISREG(seen[kDevice + "/ports/1/gids/0"]));
+  seen.clear();
+}
+
+TEST_CASE("a node is a character device in a listing") {
+  dirent** entries = nullptr;
+  const auto is_node = [](const dirent* entry) { return int{entry->d_type == DT_CHR}; };
+  REQUIRE(scandir("/dev/infiniband", &entries, is_node, nullptr) == 2);
+  for (dirent* entry : {entries[0], entries[1]}) std::free(entry);
+  std::free(static_cast<void*>(entries));
+  DIR* const folder = opendir("/dev/infiniband");
+  int nodes = 0;
+  while (const dirent* entry = readdir(folder)) nodes += is_node(entry);
+  closedir(folder);
+  CHECK(nodes == 2);
+}
+
+TEST_CASE("other sockets and files are left alone") {
   CHECK(close(socket(AF_UNIX, SOCK_STREAM, 0)) == 0);
 
   const TempFolder folder;

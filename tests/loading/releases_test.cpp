@@ -55,6 +55,25 @@ TEST_CASE("an unknown layout is refused with its reason, and no device is opened
   }
 }
 
+TEST_CASE("a later release can be tried with the newest layout, which is still checked") {
+  const std::string later = "libibverbs.so.1.20.99.0";
+  CHECK(with_library_named(later, on_device({"ibv_devinfo"})).printed("TRY_NEWEST_LAYOUT=1"));
+  const Result result = with_library_named(
+      later, on_device({"env", "SHADOWVERBS_TRY_NEWEST_LAYOUT=1", "ibv_devinfo"}));
+  INFO(result);
+  const bool fits = release_in_name(system_library().string()) >= provider::abi::kNewestRelease;
+  CHECK(result.printed(fits ? "PORT_ACTIVE" : "shadowverbs: no device: "));
+  CHECK(!result.printed("is from rdma-core 99"));
+}
+
+TEST_CASE("doctor judges the library that a program loads") {
+  const TempFolder folder;
+  fs::copy_file(system_library(), folder / "libibverbs.so.1.8.28.0");
+  fs::create_symlink("libibverbs.so.1.8.28.0", folder / "libibverbs.so.1");
+  fs::copy_file(build_path("tests/loading/bundling_program"), folder / "program");
+  expect(shadowverbs({"doctor", folder / "program"}), 1, "is from rdma-core 28");
+}
+
 TEST_CASE("the libraries bring nothing into a program that it could clash with") {
   const std::string folder = build_path("lib/shadowverbs/");
   CHECK(expect({"nm", "-D", "--defined-only", folder + "libshadowverbs.so"}, 0).out == "");

@@ -29,6 +29,7 @@ TEST_CASE("a port's state is live, however the file is reached") {
       R"({"version": 1, "faults": [{"on": "time", "at": "0s", "do": "port_down"}]})";
   for (const std::string& script :
        {"cat " + kPort + "/state", "cd " + kPort + "; cat state",
+        std::string("cd /sys/class; cat infiniband/shadow0/ports/1/state"),
         "cd " + kPort + "/gids; cat ../state", "grep -rh --include=state . " + kPort,
         "read -r line <" + kPort + "/state; echo \"$line\"",
         std::string("cat \"$SYSFS_PATH\"/class/infiniband/*/ports/1/state")}) {
@@ -45,6 +46,16 @@ TEST_CASE("counters count the traffic") {
                        {"--server", pingpong + " >/dev/null"}),
              0);
   CHECK(result.out == "[client] 0\n[client] 2000\n");
+}
+
+TEST_CASE("the rdma command lists devices and links" * doctest::skip(!is_installed("rdma"))) {
+  const Words trace{"--trace", R"({"version": 1, "devices": [{"name": "first", "ports": 2},
+      {"name": "second", "profile": "roce", "behaviour": {"copy_on_fork": false}}]})"};
+  expect(on_device({"rdma", "dev"}, trace), 0, "1: second: node_type ca fw 1.0.0");
+  const Result links = expect(on_device({"rdma", "link"}, trace), 0, "link first/2 subnet_prefix");
+  CHECK(links.printed("link second/1 state ACTIVE physical_state LINK_UP netdev lo"));
+  expect(on_device({"rdma", "system"}, trace), 0, "copy-on-fork off");
+  expect(on_device({"rdma", "system"}), 0, "copy-on-fork on");
 }
 
 TEST_CASE("each device and port of a trace is there, in order") {

@@ -6,6 +6,7 @@ shift
 releases=("$@")
 ((${#releases[@]})) || releases=(53 57 59 63 64 65)
 too_old=28
+newest=65
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/shadowverbs
 work=$build/compat
 failures=0
@@ -52,6 +53,14 @@ exchange() {
 
 is_refused() { run -- "$prefix/bin/ibv_devices" 2>&1 | grep "is from rdma-core $too_old"; }
 
+# The library of the last release, under the name of one that is yet to come.
+is_tried() {
+  mkdir -p "$work/later"
+  cp -L "$prefix/lib/libibverbs.so.1" "$work/later/libibverbs.so.1.99.99.0"
+  ln -sf libibverbs.so.1.99.99.0 "$work/later/libibverbs.so.1"
+  SHADOWVERBS_TRY_NEWEST_LAYOUT=1 exchange "" "$work/later:$prefix/lib"
+}
+
 mkdir -p "$work"
 for release in "${releases[@]}"; do
   fetch "$release"
@@ -66,6 +75,7 @@ for release in "${releases[@]}"; do
   check "$release: its headers, on the system's library" exchange "$prefix/include" ""
   check "$release: the system's headers, on its library" exchange "" "$prefix/lib"
   check "$release: its headers, on its library" exchange "$prefix/include" "$prefix/lib"
+  if ((release == newest)); then check "$release: as a later release" is_tried; fi
 done
 fetch "$too_old"
 check "$too_old: refused, with the reason" is_refused

@@ -3,11 +3,15 @@
 #include <link.h>
 
 #include <filesystem>
+#include <sstream>
 
 #include "provider/abi/releases.h"
 #include "sim/config/config.h"
 #include "sim/fabric/fabric.h"
+#include "sim/os/system.h"
 #include "tools/cli/error.h"
+#include "tools/cli/output_of.h"
+#include "tools/cli/quote.h"
 #include "tools/doctor/examinations.h"
 #include "tools/run/process/program.h"
 
@@ -35,6 +39,33 @@ Function* verb(const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
+Diagnosis examine_release(const std::string& file) {
+  const std::string refusal = provider::abi::refusal_of(file);
+  if (!refusal.empty()) return {Level::problem, refusal};
+  const int release = provider::abi::release_in_name(file).value_or(0);
+  const std::string found = "release " + std::to_string(release) + ", in " + file;
+  if (release <= provider::abi::kNewestRelease) return {Level::ok, found};
+  return {Level::warning, found + ", whose private layouts are guessed", "use a newer shadowverbs"};
+}
+
+// What ldd has after "libibverbs... => ", or nothing if the program is not linked with it.
+std::optional<std::string> libibverbs_of(const std::string& program) {
+  const std::string absolute = std::filesystem::absolute(program);
+  std::istringstream lines(output_of("ldd " + shell_quote(absolute) + " 2>/dev/null"));
+  for (std::string line; std::getline(lines, line);) {
+    const size_t arrow = line.find(" => ");
+    if (!line.starts_with("\tlibibverbs") || arrow == std::string::npos) continue;
+    return line.substr(0, line.rfind(" (0x")).substr(arrow + 4);
+  }
+  return std::nullopt;
+}
+
+bool has_static_libibverbs(const std::string& program) {
+  const std::string bytes = sim::os::read_file(program).value_or("");
+  // In two parts, so that this program does not hold the text itself.
+  return bytes.find(std::string("libibverbs: ") + "Fatal: kernel ABI") != std::string::npos;
+}
+
 }  // namespace
 
 Diagnosis examine_libibverbs() {
@@ -42,10 +73,7 @@ Diagnosis examine_libibverbs() {
   if (file.empty()) {
     return {Level::problem, "libibverbs.so.1 is not installed", "apt-get install libibverbs1"};
   }
-  const std::string refusal = provider::abi::refusal_of(file);
-  if (!refusal.empty()) return {Level::problem, refusal};
-  const int release = provider::abi::release_in_name(file).value_or(0);
-  return {Level::ok, "release " + std::to_string(release) + ", in " + file};
+  return examine_release(file);
 }
 
 Diagnosis examine_librdmacm() {
@@ -60,7 +88,18 @@ Diagnosis examine_program(const std::string& name) {
   if (path.empty()) return {Level::problem, name + " is not found"};
   const std::string reason = why_unserved(path);
   if (!reason.empty()) return {Level::problem, reason};
-  return {Level::ok, path + " is neither static nor privileged"};
+  if (has_static_libibverbs(path)) {
+    return {Level::problem, path + " " + provider::abi::kStaticLibraryRefusal};
+  }
+  const std::string fit = path + " is neither static nor privileged";
+  const std::optional<std::string> file = libibverbs_of(path);
+  if (!file) return {Level::ok, fit + "; it is not linked with libibverbs, but may load it later"};
+  if (!std::filesystem::exists(*file)) {
+    return {Level::problem, path + " needs a libibverbs that is not found"};
+  }
+  Diagnosis library = examine_release(std::filesystem::canonical(*file));
+  library.found = fit + "; its rdma-core: " + library.found;
+  return library;
 }
 
 Diagnosis examine_devices() {

@@ -67,6 +67,9 @@ int run(const RunOptions& options) {
   RunOutcome outcome{.command = shell_join(options.command)};
   outcome.status = supervise(options, signals, membership.fabric(), reporter);
   signals.imitate(outcome.status);
+  for (const std::string& reason : take_unserved(membership.fabric().folder())) {
+    if (outcome.status != 0) say(reason);
+  }
 
   outcome.problems = membership.leave();
   RunOptions again = options;

@@ -39,23 +39,19 @@ Channel::Channel(std::shared_ptr<sim::Process> process, uint32_t device, Kind ki
     : process_(std::move(process)), device_(device), kind_(kind), number_(next_number()) {}
 
 Channel::~Channel() {
-  if (!is_inherited()) os::call(SYS_unlinkat, AT_FDCWD, path().c_str(), 0);
-}
-
-std::string Channel::path() const {
-  return sim::channel_path(process_->fabric(), process_->id(), number_);
+  if (!is_inherited()) folder().remove(name());
 }
 
 Channel::Opened Channel::open(const std::shared_ptr<sim::Process>& process, uint32_t device,
                               Kind kind) {
   auto channel = std::make_shared<Channel>(process, device, kind);
-  const std::string path = channel->path();
-  const long made = os::call(SYS_mknodat, AT_FDCWD, path.c_str(), S_IFIFO | S_IRUSR | S_IWUSR, 0);
+  const sim::SharedFolder& folder = channel->folder();
+  const long made = folder.make(channel->name(), S_IFIFO);
   // Open for writing too, so that it never reads as ended.
-  os::Descriptor file = made == 0 ? os::open(path, O_RDWR) : os::Descriptor(made);
+  os::Descriptor file = made == 0 ? folder.open(channel->name(), O_RDWR) : os::Descriptor(made);
   if (!file) {
-    sim::refuse(file.error() == ENOSPC ? ENOMEM : file.error(), "cannot make the event channel ",
-                path, ": ", os::describe(file.error()));
+    sim::refuse(file.error() == ENOSPC ? ENOMEM : file.error(), "cannot make an event channel in ",
+                folder.path(), ": ", os::describe(file.error()));
   }
   attach_file(file.get(), channel);
   return {std::move(channel), file.release()};
@@ -106,7 +102,7 @@ bool Channel::deliver(const sim::EventRecord& record, std::span<std::byte> buffe
 }
 
 void Channel::withdraw(uint32_t handle) const {
-  const os::Descriptor fifo = os::open(path(), O_RDWR | O_NONBLOCK);
+  const os::Descriptor fifo = folder().open(name(), O_RDWR | O_NONBLOCK);
   int unread = 0;
   os::call(SYS_ioctl, fifo.get(), FIONREAD, &unread);
   std::vector<sim::EventRecord> records(unread / sizeof(sim::EventRecord));

@@ -35,7 +35,8 @@ class Channel final : public DeviceFile {
  private:
   friend class EventSource;
 
-  std::string path() const;
+  const sim::SharedFolder& folder() const { return process_->fabric().shared_folder(); }
+  std::string name() const { return sim::channel_name(process_->id(), number_); }
   // False if the event's object has gone.
   bool deliver(const sim::EventRecord& record, std::span<std::byte> buffer);
   bool is_of_port(const sim::EventRecord& record) const;

@@ -109,10 +109,10 @@ uint32_t Context::sge_count(std::string_view name, uint32_t asked) const {
 }
 
 const std::shared_ptr<Object>& Context::find(uint32_t handle, const Object* object,
-                                             std::string_view kind) const {
+                                             std::string_view kind, int error) const {
   const auto found = objects_.find(handle);
   if (found != objects_.end() && found->second.get() == object) return found->second;
-  sim::refuse(EINVAL, "handle ", sim::Hex{handle}, " is not that of this ", kind,
+  sim::refuse(error, "handle ", sim::Hex{handle}, " is not that of this ", kind,
               ": it is damaged, was destroyed, or is of another context");
 }
 
@@ -127,7 +127,7 @@ void Context::refuse_as_busy(const Object& used) const {
 
 void Context::destroy(uint32_t handle, const Object* object, std::string_view kind) {
   std::unique_lock lock(table_mutex());
-  std::shared_ptr<Object> doomed = find(handle, object, kind);
+  std::shared_ptr<Object> doomed = find(handle, object, kind, ENOENT);
   const bool is_inherited = doomed->process().is_inherited();
   if (!is_inherited) {
     if (doomed->users != 0) refuse_as_busy(*doomed);

@@ -90,8 +90,8 @@ class Context {
     return object.handle();
   }
 
-  const std::shared_ptr<Object>& find(uint32_t handle, const Object* object,
-                                      std::string_view kind) const;
+  const std::shared_ptr<Object>& find(uint32_t handle, const Object* object, std::string_view kind,
+                                      int error = EINVAL) const;
   void destroy(uint32_t handle, const Object* object, std::string_view kind);
   [[noreturn]] void refuse_as_busy(const Object& used) const;
   void listen(const std::shared_ptr<sim::Process>& process);

@@ -46,7 +46,8 @@ XrcDomain::XrcDomain(Context& context, int descriptor, int flags) : ObjectOf(con
     sim::refuse(EAGAIN, "that file names no domain, and O_CREAT is not given");
   if (is_there && (flags & O_EXCL) != 0)
     sim::refuse(EINVAL, "that file names a domain, and O_EXCL is given");
-  mark_ = sim::concat(fabric().folder(), "/", sim::channel_prefix(process().id()), tag, handle());
+  mark_ = sim::concat(fabric().shared_folder().path(), "/", sim::channel_prefix(process().id()),
+                      tag, handle());
   if (const os::Descriptor file = os::open(mark_, O_WRONLY | O_CREAT); !file) {
     sim::refuse(file.error(), "cannot make ", mark_, ": ", os::describe(file.error()));
   }
@@ -58,7 +59,7 @@ XrcDomain::~XrcDomain() {
 
 bool XrcDomain::exists(const std::string& tag) const {
   bool found = false;
-  for (const auto& entry : std::filesystem::directory_iterator(fabric().folder())) {
+  for (const auto& entry : std::filesystem::directory_iterator(fabric().shared_folder().path())) {
     const std::string name = entry.path().filename();
     fabric().for_each_process([&](sim::ProcessId id) {
       found = found || (fabric().is_alive(id) && name.starts_with(sim::channel_prefix(id) + tag));

@@ -9,23 +9,11 @@
 #include "sim/config/verb.h"
 #include "sim/log/stack.h"
 #include "sim/os/text.h"
+#include "tools/cli/output_of.h"
 #include "tools/cli/quote.h"
 
 namespace sv::tools {
 namespace {
-
-std::string output_of(const std::string& command) {
-  std::string output;
-  // NOLINTNEXTLINE(bugprone-command-processor): the one word that is not ours is quoted
-  FILE* const pipe = popen(command.c_str(), "re");
-  if (pipe == nullptr) return output;
-  std::array<char, 4096> block{};
-  while (const size_t size = std::fread(block.data(), 1, block.size(), pipe)) {
-    output.append(block.data(), size);
-  }
-  pclose(pipe);
-  return output;
-}
 
 std::string relative_to_here(const std::string& path) {
   std::error_code failure;

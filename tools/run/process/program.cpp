@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
+
+#include "sim/sysfs/layout.h"
 
 namespace sv::tools {
 namespace {
@@ -65,6 +68,23 @@ std::string why_unserved(const std::string& path) {
   std::string fault = fault_in_privileges(path);
   if (fault.empty()) fault = fault_in_format(path);
   return fault.empty() ? fault : path + " will see no device: it " + fault;
+}
+
+std::vector<std::string> take_unserved(const std::string& fabric_folder) {
+  constexpr size_t kMostTold = 5;
+  std::vector<std::string> reasons;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(fabric_folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(sim::sysfs::kUnservedPrefix)) continue;
+    std::filesystem::remove(entry, ignored);
+    if (reasons.size() == kMostTold) continue;
+    reasons.push_back(name.substr(sim::sysfs::kUnservedPrefix.size()) +
+                      " and what it starts see no device: its LD_PRELOAD was cleared or replaced, "
+                      "or it is setuid. If it needs one, put `shadowverbs run --fabric NAME --` "
+                      "after its launcher");
+  }
+  return reasons;
 }
 
 }  // namespace sv::tools
