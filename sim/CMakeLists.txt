@@ -8,8 +8,8 @@ target_link_libraries(shadowverbs_sim PUBLIC shadowverbs_hardware Boost::headers
                                              ${CMAKE_DL_LIBS})
 
 # A folder may include only those before it.
-set(layers hardware os config fabric log memory process device faults transport engine service cm
-           sysfs)
+set(layers hardware os config ib transport fabric log memory process device faults net engine
+           service cm sysfs)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 add_custom_command(
   OUTPUT layers.checked

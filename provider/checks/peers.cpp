@@ -49,7 +49,8 @@ std::vector<Disagreement> find_disagreements(sim::Process& process, const sim::Q
   const sim::PeerAccess access(process, block.owner);
   const sim::QpContext* peer = access ? sim::find_qp(fabric, block, qp.peer) : nullptr;
   if (peer == nullptr || !peer->can_receive() || peer->peer != qp.qpn) return {};
-  if (moment == Moment::connecting && (peer->responder.established || peer->requester.posted != 0))
+  if (moment == Moment::connecting &&
+      (peer->responder.state.established || peer->requester.posted != 0))
     return {};
   const End ours{qp, concat("QP ", qp.ordinal)};
   const End theirs{*peer,

@@ -5,15 +5,13 @@
 
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <cstdint>
 
 #include "sim/config/allowances.h"
 #include "sim/config/fixed_text.h"
+#include "sim/config/time.h"
 
 namespace sv::sim {
-
-using Duration = std::chrono::nanoseconds;
 
 inline constexpr uint32_t kMaxDevices = 16;
 inline constexpr uint32_t kMaxPorts = 4;
@@ -43,6 +41,8 @@ struct Limits {
   bool operator==(const Limits&) const = default;
 };
 
+inline constexpr size_t kMaxSges = Limits{}.max_sge;
+
 // What is switched off is not advertised, and gives EOPNOTSUPP.
 struct Capabilities {
   bool uc = true;
@@ -70,18 +70,20 @@ struct Behaviour {
   bool receive_before_send = false;
   bool refuse_file_mappings = false;
 
-  bool round_up_queues = false;         // queues and CQs grow to a power of two
-  bool round_up_spares_a_slot = false;  // or rather to one less
-  bool free_slots_unpolled = false;     // a send slot is free once its WR has finished
-  bool keep_cqes_on_destroy = false;    // unpolled completions outlive their QP
-  bool keep_cqes_on_reset = false;      // or its RESET
-  bool survive_cq_overrun = false;      // the entry is lost and CQ_ERR raised, but the CQ works on
-  bool retry_7_is_unlimited = false;    // retry_cnt 7 never runs out
-  bool grh_flag_on_rc = false;          // IBV_WC_GRH is set on connected QPs too
-  bool check_atomics_at_post = false;   // a misaligned atomic is refused with EINVAL
-  bool any_atomic_length = false;       // a local length other than 8 is tolerated
-  bool drop_oversize_ud = false;        // a datagram above the MTU succeeds and goes nowhere
-  bool ud_error_is_fatal = false;       // a UD send error leads to ERR, not SQE
+  bool round_up_queues = false;          // queues and CQs grow to a power of two
+  bool round_up_spares_a_slot = false;   // or rather to one less
+  bool free_slots_unpolled = false;      // a send slot is free once its WR has finished
+  bool keep_cqes_on_destroy = false;     // unpolled completions outlive their QP
+  bool keep_cqes_on_reset = false;       // or its RESET
+  bool survive_cq_overrun = false;       // the entry is lost and CQ_ERR raised, but the CQ works on
+  bool retry_7_is_unlimited = false;     // retry_cnt 7 never runs out
+  bool grh_flag_on_rc = false;           // IBV_WC_GRH is set on connected QPs too
+  bool check_atomics_at_post = false;    // a misaligned atomic is refused with EINVAL
+  bool any_atomic_length = false;        // a local length other than 8 is tolerated
+  bool check_opcodes_at_post = true;     // or one that the QP lacks completes with LOC_QP_OP_ERR
+  bool bad_invalidate_is_acked = false;  // only the receive of a SEND_WITH_INV fails for its key
+  bool drop_oversize_ud = false;         // a datagram above the MTU succeeds and goes nowhere
+  bool ud_error_is_fatal = false;        // a UD send error leads to ERR, not SQE
   bool send_error_is_solicited = true;
   bool post_in_error_wakes = true;  // a WR posted in ERR fires an armed CQ
   bool comm_est_event = true;

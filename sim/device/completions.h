@@ -13,7 +13,7 @@ struct CqEntry {
   static constexpr size_t kPayloadBytes = 64;
 
   hw::Cqe cqe;
-  uint64_t target;  // the payload's address, above its length
+  uint64_t target;  // the payload's address, above its length; for a send, see CqReader
   std::array<std::byte, kPayloadBytes> payload;
 
   void set_target(uint64_t address, uint64_t length) { target = address << 8 | length; }

@@ -9,7 +9,7 @@
 namespace sv::sim {
 
 // An accessor whose lock was taken while it was stopped must leave the state to the new holder.
-inline bool holds_lock(const PeerAccess& access, const ResponderState& state) {
+inline bool holds_lock(const PeerAccess& access, const ResponderContext& state) {
   return SharedLock::holder_in(state.lock.load(std::memory_order_relaxed)) ==
          access.accessor().id();
 }
@@ -86,7 +86,7 @@ class ReceiveHolder {
 
   const PeerAccess& access_;
   QpContext& qp_;
-  ResponderState& state_;
+  ResponderContext& state_;
   const bool has_rivals_;
   HeldReceive held_;  // as we last read or wrote it
 };

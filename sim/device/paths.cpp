@@ -54,13 +54,13 @@ ibv_ah_attr attributes_of(const hw::Path& path) {
       .port_num = path.port};
 }
 
-void hint_unknown_address(Fabric& fabric, ProcessId owner, const QpContext& qp,
+void hint_unknown_address(Fabric& fabric, ProcessId owner, PortId port, uint32_t qp,
                           const hw::Path& path) {
-  const bool by_lid = fabric.device(qp.port.device).link_layer == LinkLayer::infiniband &&
+  const bool by_lid = fabric.device(port.device).link_layer == LinkLayer::infiniband &&
                       (!path.global || port_with_gid(fabric, path.gid));
-  note(fabric, {.kind = NoteKind::hint, .owner = owner, .qp = qp.ordinal},
+  note(fabric, {.kind = NoteKind::hint, .owner = owner, .qp = qp},
        concat(
-           "QP ", qp.ordinal, " is aimed at ",
+           "QP ", qp, " is aimed at ",
            by_lid ? concat("LID ", Hex{path.lid}) : concat("GID ", describe(path.gid)),
            ", which is not on this fabric. If its peer is in another `shadowverbs run`, give both "
            "runs the same --fabric NAME"));

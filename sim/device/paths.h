@@ -2,7 +2,6 @@
 #pragma once
 
 #include "hardware/formats.h"
-#include "sim/fabric/contexts.h"
 #include "sim/fabric/fabric.h"
 
 namespace sv::sim {
@@ -14,7 +13,7 @@ hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& 
 ibv_ah_attr attributes_of(const hw::Path& path);
 
 // Notes that a path leads to no port of this fabric, and what to do about it.
-void hint_unknown_address(Fabric& fabric, ProcessId owner, const QpContext& qp,
+void hint_unknown_address(Fabric& fabric, ProcessId owner, PortId port, uint32_t qp,
                           const hw::Path& path);
 
 }  // namespace sv::sim

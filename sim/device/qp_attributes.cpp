@@ -82,12 +82,12 @@ void QpChange::set_attributes() const {
   if (has(IBV_QP_MAX_DEST_RD_ATOMIC)) qp_.max_dest_rd_atomic = wanted_.max_dest_rd_atomic;
   if (has(IBV_QP_SQ_PSN)) qp_.first_send_psn = hw::Psn(wanted_.sq_psn);
   if (has(IBV_QP_RQ_PSN))
-    qp_.responder.expected_psn = qp_.first_receive_psn = hw::Psn(wanted_.rq_psn);
+    qp_.responder.state.expected_psn = qp_.first_receive_psn = hw::Psn(wanted_.rq_psn);
   if (!has(IBV_QP_AV)) return;
   const auto destination = destination_of(fabric_, qp_.port.device, path_);
   qp_.path = path_;
   qp_.peer_port = destination.value_or(PortId{.number = 0});
-  if (!destination) hint_unknown_address(fabric_, owner_, qp_, path_);
+  if (!destination) hint_unknown_address(fabric_, owner_, qp_.port, qp_.ordinal, path_);
 }
 
 void QpChange::set_state() const {
@@ -110,10 +110,10 @@ void QpChange::set_state() const {
 
 void clear_attributes(Fabric& fabric, ProcessId self, QpContext& qp) {
   TrafficFold(fabric, self).fold(qp);
-  ResponderState& responder = qp.responder;
-  responder.nak_sent = responder.established = responder.in_message = responder.overwhelmed = false;
+  ResponderContext& responder = qp.responder;
+  responder.state = {};
+  responder.overwhelmed = responder.kept_waiting = false;
   responder.held = HeldReceive{};
-  responder.results = {};
   responder.invalidated.reset();
   qp.announcement = Announcement::owed;
   qp.peer = {};

@@ -11,6 +11,15 @@ namespace {
 // A writer needs nanoseconds between claiming and publishing; past this it is not running.
 constexpr Duration kWriterPatience = std::chrono::microseconds(50);
 
+// The sender is another thread of ours. The bound is for one that a debugger holds.
+void await_end_of_burst(const QpContext& qp) {
+  constexpr int kSpins = 256;
+  constexpr int kSleeps = 10000;
+  const uint32_t burst = qp.requester.bursts;
+  for (int round = 0; burst % 2 != 0 && qp.requester.bursts == burst && round < kSleeps; ++round)
+    round < kSpins ? os::relax() : os::sleep_for(std::chrono::microseconds(20));
+}
+
 std::shared_ptr<Shared<CqContext>> make_context(Process& process, uint32_t device) {
   auto context = std::make_shared<Shared<CqContext>>(process.arena());
   (*context)->device = static_cast<uint8_t>(device);
@@ -75,7 +84,7 @@ bool CqReader::read_ring(hw::Cqe& cqe) {
       const CqEntry& entry = ring_[head_++];
       cqe = entry.cqe;
       if (cqe.kind == hw::CqeKind::receive) sign_receipt(cqe);
-      const uint64_t address = entry.address();
+      const uint64_t address = overtakers_ = entry.address();
       const uint32_t length = entry.length();
       if (length != 0 && (!may_land || may_land(address, length))) {
         std::memcpy(reinterpret_cast<void*>(address), entry.payload.data(), length);
@@ -110,9 +119,33 @@ void CqReader::admit(const hw::Cqe& cqe) {
   backlog_.push_back(cqe);
 }
 
+void CqReader::arrive(const hw::Cqe& cqe) {
+  arrivals_.push_back(cqe);
+  if (!cqe.is_send() || overtakers_ == 0) return;
+  const auto count = static_cast<ptrdiff_t>(std::min<uint64_t>(overtakers_ + 1, arrivals_.size()));
+  std::stable_partition(arrivals_.end() - count, arrivals_.end(), [&](const hw::Cqe& other) {
+    return other.is_send() || other.source_qpn == cqe.local_qpn;
+  });
+}
+
 void CqReader::drain_ring(uint32_t most) {
-  hw::Cqe cqe{};
-  for (uint32_t left = std::min(most, ring_.size()); left > 0 && read_ring(cqe); --left) admit(cqe);
+  size_t settled = 0;
+  do {
+    hw::Cqe cqe{};
+    for (uint32_t left = std::min(most, ring_.size()); left > 0 && read_ring(cqe); --left)
+      arrive(cqe);
+    if (settled == arrivals_.size()) break;
+    const QpContext* previous = nullptr;
+    for (const hw::Cqe& arrival : arrivals_) {
+      const QpContext* qp = receiver_of(arrival);
+      if (qp != nullptr && qp != std::exchange(previous, qp)) await_end_of_burst(*qp);
+    }
+    settled = arrivals_.size();
+    most = UINT32_MAX;
+  } while (settled <= ring_.size() && context_.has_late_sends &&
+           context_.has_late_sends.exchange(false));
+  for (const hw::Cqe& arrival : arrivals_) admit(arrival);
+  arrivals_.clear();
   watch_front();
 }
 
@@ -194,8 +227,8 @@ void CqReader::resize(uint32_t capacity) {
   Shared<RingHeader> memory = make_ring(capacity);
   context_.resizing = true;
   context_.ring = memory.ref();
-  // Writers that found the old ring finish there. Our own requesters write without a visit, and
-  // each is past its write once its lock has been free.
+  // Writers that found the old ring finish there. Our own requesters write without a PeerAccess,
+  // and each is past its write once its lock has been free.
   process_.synchronize();
   for (const CqMember& member : members_) {
     if (member.pass_lock) member.pass_lock();

@@ -1,4 +1,8 @@
 // The owner's side of a CQ: it gives the hardware CQEs in order.
+//
+// A sender wakes its peer before it writes its own CQE, so if it loses its processor there, the
+// reply gets into the ring first. We undo that: a receive waits for the end of its QP's burst, and
+// a send CQE has, in place of a payload's address, how many entries came in during its burst.
 #pragma once
 
 #include <algorithm>
@@ -43,8 +47,14 @@ class CqReader {
     }
   }
   bool next(hw::Cqe& cqe) {
-    if (backlog_.empty()) [[likely]]
-      return use_ring_ && read_ring(cqe);
+    if (backlog_.empty()) [[likely]] {
+      if (!use_ring_ || !read_ring(cqe)) return false;
+      if (!may_be_early(cqe)) [[likely]]
+        return true;
+      arrivals_.push_back(cqe);
+      drain_ring();
+      if (backlog_.empty()) return false;
+    }
     cqe = backlog_.front();
     backlog_.pop_front();
     return true;
@@ -74,6 +84,16 @@ class CqReader {
   Shared<RingHeader> make_ring(uint32_t capacity);
   bool read_ring(hw::Cqe& cqe);
   void sign_receipt(const hw::Cqe& cqe) const;
+  const QpContext* receiver_of(const hw::Cqe& cqe) const {
+    return cqe.kind == hw::CqeKind::receive && cqe.member < members_.size()
+               ? members_[cqe.member].qp
+               : nullptr;
+  }
+  bool may_be_early(const hw::Cqe& cqe) const {
+    const QpContext* qp = receiver_of(cqe);
+    return qp != nullptr && (qp->requester.bursts % 2 != 0 || context_.has_late_sends);
+  }
+  void arrive(const hw::Cqe& cqe);
   bool wait_for_writer();
   void drain_ring(uint32_t most = UINT32_MAX);
   void admit(const hw::Cqe& cqe);
@@ -91,7 +111,9 @@ class CqReader {
   std::atomic<const std::atomic<uint64_t>*> watched_;
   std::atomic<uint32_t> awaited_lap_;
   std::vector<CqMember> members_;
-  std::deque<hw::Cqe> backlog_;  // read from the ring, and still taking their room in it
+  uint64_t overtakers_ = 0;        // of the CQE last read, if it is a send
+  std::vector<hw::Cqe> arrivals_;  // while the ring is being drained
+  std::deque<hw::Cqe> backlog_;    // read from the ring, and still taking their room in it
   CqeGate gate_;
 };
 

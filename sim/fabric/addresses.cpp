@@ -71,10 +71,6 @@ std::optional<PortId> destination_of(const Fabric& fabric, uint32_t device, cons
   return port;
 }
 
-bool is_ipv4(const ibv_gid& gid) {
-  return gid.global.subnet_prefix == 0 && be64toh(gid.global.interface_id) >> 32 == 0xffff;
-}
-
 bool is_multicast(const ibv_gid& gid) {
   return gid.raw[0] == 0xff || (is_ipv4(gid) && gid.raw[12] >> 4 == 0xe);
 }

@@ -7,6 +7,7 @@
 
 #include "hardware/formats.h"
 #include "sim/fabric/fabric.h"
+#include "sim/ib/network_headers.h"
 
 namespace sv::sim {
 
@@ -39,7 +40,7 @@ std::optional<PortId> port_with_gid(const Fabric& fabric, const ibv_gid& gid);
 // The port that a unicast path from `device` leads to.
 std::optional<PortId> destination_of(const Fabric& fabric, uint32_t device, const hw::Path& path);
 
-bool is_ipv4(const ibv_gid& gid);
+using ib::is_ipv4;
 bool is_multicast(const ibv_gid& gid);
 std::string describe(const ibv_gid& gid);
 

@@ -10,6 +10,8 @@
 #include "sim/config/config.h"
 #include "sim/fabric/counters.h"
 #include "sim/fabric/ids.h"
+#include "sim/transport/responder_state.h"
+#include "sim/transport/status.h"
 
 namespace sv::sim {
 
@@ -36,6 +38,7 @@ struct CqContext {
   bool wants_timestamps;
   std::atomic<bool> overrun;
   std::atomic<bool> resizing;
+  std::atomic<bool> has_late_sends;  // a receive's CQE is ahead of a send's that may have caused it
   std::atomic<Arming> arming;
   EventTarget completion_events;
   EventTarget async_events;
@@ -131,63 +134,17 @@ struct alignas(8) HeldReceive {
   }
 };
 
-struct AtomicResult {
-  hw::Psn psn;
-  bool valid;
-  uint64_t original;
-};
-
 // Belongs to whichever thread holds `lock`, in whichever process.
-struct alignas(kCacheLine) ResponderState {
+struct alignas(kCacheLine) ResponderContext {
   std::atomic<uint64_t> lock;  // a SharedLock
-  hw::Psn expected_psn;
-  bool nak_sent;     // one NAK for each gap
-  bool established;  // COMM_EST has been raised
-  bool in_message;
-  bool overwhelmed;   // senders have waited for a receive in vain, and now drop at once
-  uint32_t received;  // of the message under way
-  std::optional<uint32_t> invalidated;  // the key that it has ended
   std::atomic<HeldReceive> held;
-  hw::Qpn xrc_srq;  // where an XRC target has that receive from
+  hw::Qpn xrc_srq;    // where an XRC target has that receive from
+  bool overwhelmed;   // senders have waited for a receive in vain, and now drop at once
+  bool kept_waiting;  // a datagram is waiting for one
+  std::optional<uint32_t> invalidated;  // the key that the message under way has ended
   Traffic traffic;
-  uint32_t next_result;
-  std::array<AtomicResult, Limits{}.max_rd_atomic> results;
+  transport::ResponderState state;
   std::array<std::atomic<uint64_t>, 8> rule_counts;  // see FaultPoint
-};
-
-enum class Waiting : uint8_t {
-  nothing,
-  schedule,
-  delay,
-  ack,
-  rnr,
-  fence,
-  read_slot,
-  peer,
-  drained
-};
-
-// Why a packet got no answer.
-enum class DropReason : uint8_t {
-  none,
-  no_such_address,
-  no_such_qp,
-  peer_dead,
-  peer_not_ready,
-  peer_in_error,
-  wrong_transport,
-  wrong_port,
-  wrong_sender,
-  wrong_qkey,
-  no_receive,
-  receive_too_short,
-  out_of_sequence,
-  refused,
-  port_down,
-  device_fatal,
-  partition,
-  injected,
-  peer_stuck,
 };
 
 // Written by the owner alone, for `status` and for the report on a stuck run.
@@ -196,6 +153,7 @@ struct alignas(kCacheLine) RequesterStatus {
   std::atomic<uint32_t> finished;  // by the device
   std::atomic<uint32_t> covered;   // by a CQE
   std::atomic<uint32_t> freed;     // by a poll
+  std::atomic<uint32_t> bursts;  // odd while it is sending, and may owe a CQE for what has arrived
   std::atomic<Waiting> waiting;
   std::atomic<DropReason> drop_reason;  // the latest, since the last progress
   Traffic traffic;
@@ -238,7 +196,7 @@ struct QpContext {
   uint8_t retry_count;
   uint8_t rnr_retry;
 
-  ResponderState responder;
+  ResponderContext responder;
   RequesterStatus requester;
   // One more than the slot of the last receive whose CQE the owner has read from its ring.
   alignas(kCacheLine) std::atomic<uint32_t> receipt;

@@ -21,7 +21,7 @@ bool is_anyone_folding(const Fabric& fabric) {
 }
 
 // A responder counts a message after it has completed the receive.
-void await_responder(const Fabric& fabric, const ResponderState& responder, Time give_up) {
+void await_responder(const Fabric& fabric, const ResponderContext& responder, Time give_up) {
   const auto& packets = responder.traffic.counts[static_cast<size_t>(Counter::port_rcv_packets)];
   uint64_t seen = packets;
   // By the second change, all the counts of the first message are in.

@@ -146,9 +146,7 @@ Time Fabric::now() const {
   return config_.virtual_clock ? header().virtual_now.load() : os::monotonic_time();
 }
 
-Duration Fabric::scaled(Duration timeout) const {
-  return std::max(Duration(1), std::chrono::round<Duration>(timeout * config_.time_scale));
-}
+Duration Fabric::scaled(Duration timeout) const { return sim::scaled(timeout, config_.time_scale); }
 
 void Fabric::record(Recording what) {
   LogBody& log = layout().log;

@@ -1,18 +1,16 @@
 // How things are named in shared memory, where pointers mean nothing.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
+
+#include "sim/config/reason.h"
+#include "sim/config/time.h"
 
 namespace sv::sim {
 
 inline constexpr size_t kCacheLine = 64;
 inline constexpr uint32_t kMaxProcesses = 1024;
-
-// On the fabric's clock.
-using Time = std::chrono::nanoseconds;
-inline constexpr Time kNever = Time::max();
 
 // A slot of the process table and which of its tenants is meant. It fits in 30 bits.
 class ProcessId {
@@ -51,16 +49,6 @@ struct PortId {
   uint8_t number = 1;  // from 1, as in verbs
 
   bool operator==(const PortId&) const = default;
-};
-
-// A return address: an index into the fabric's table of modules, and an offset from its base.
-struct Frame {
-  uint64_t module : 12 = 0;  // from 1; 0 is no frame
-  uint64_t offset : 40 = 0;
-  uint64_t stack : 12 = 0;  // from 1: the fabric's table of stacks has its callers
-
-  explicit operator bool() const { return module != 0; }
-  uint64_t bits() const { return uint64_t{module} << 48 | offset; }
 };
 
 }  // namespace sv::sim

@@ -43,6 +43,24 @@ struct MulticastGroup {
   std::array<std::atomic<MulticastMember>, Limits{}.max_mcast_qp_attach> members;
 };
 
+// A packet or a connection message on its way: see sim/net/switch_buffer.h.
+struct alignas(4096) SwitchFrame {
+  static constexpr uint32_t kBytes = 4096 + 448;
+
+  uint64_t ticket;
+  Time due;
+  uint32_t length;
+  std::array<std::byte, kBytes> bytes;
+};
+inline constexpr uint32_t kSwitchFrames = 4096;
+
+struct SwitchSlots {
+  std::atomic<uint32_t> used;  // the most there have been at once
+  std::atomic<uint64_t> tickets;
+  std::array<std::atomic<uint64_t>, kSwitchFrames> tags;
+  std::array<std::atomic<bool>, kSwitchFrames> has_memory;
+};
+
 inline constexpr uint64_t kFabricBytes = uint64_t{8} << 30;
 inline constexpr uint64_t kExtentBytes = 256 << 10;
 inline constexpr uint32_t kNumbersPerBlock = 1024;
@@ -73,6 +91,7 @@ struct FabricHeader {
   std::array<std::atomic<NumberBlock>, (1 << 24) / kNumbersPerBlock> number_blocks;
   std::array<MulticastGroup, Limits{}.max_mcast_grp> multicast_groups;
   std::array<std::atomic<uint64_t>, 64> atomic_locks;
+  SwitchSlots switch_slots;
   LogHeader log;
 };
 
@@ -86,6 +105,7 @@ struct FabricLayout {
   alignas(4096) std::array<ProcessRecord, kMaxProcesses> processes;
   alignas(4096) std::array<RuleRecord, kMaxRules> rules;
   alignas(4096) LogBody log;
+  alignas(4096) std::array<SwitchFrame, kSwitchFrames> frames;
   CmRegion cm;
 };
 

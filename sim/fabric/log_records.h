@@ -56,12 +56,6 @@ struct Subject {
 
 using Stack = std::array<Frame, 12>;  // innermost first, from the program's own call
 
-// Another place that bears on a note, such as where a region was registered.
-struct Related {
-  FixedText<39> label;
-  Frame frame;
-};
-
 enum class NoteKind : uint8_t {
   refusal,  // a verb returned an error
   failure,  // a completion or a connection failed, or an error event was raised

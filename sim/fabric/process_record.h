@@ -25,8 +25,6 @@ struct ProcessSlot {
   }
 };
 
-inline constexpr size_t kMaxSges = Limits{}.max_sge;
-
 struct alignas(8) Copier {
   ProcessId process;
   int32_t thread;

@@ -134,6 +134,20 @@ DropReason obstacle_between(const Fabric& fabric, const Identity& from, const Id
   return DropReason::none;
 }
 
+std::string rule_behind(const Fabric& fabric, DropReason obstacle, const Identity& from,
+                        const Identity& to) {
+  const auto is_behind = [&](const RuleRecord& record) {
+    if (obstacle == DropReason::device_fatal)
+      return record.id != 0 && record.rule.action == Action::device_fatal && record.fired != 0;
+    if (obstacle == DropReason::port_down)
+      return (record.downed_ports & (bit_of(from.port) | bit_of(to.port))) != 0;
+    return fabric.now() < record.ends_at.load() && cuts(record, from, to);
+  };
+  const auto records = rule_records(fabric);
+  const auto found = std::ranges::find_if(records, is_behind);
+  return found == records.end() ? "" : label_of(found->rule);
+}
+
 bool is_impairment(Action action) { return action >= Action::port_down; }
 
 void begin_impairment(Fabric& fabric, const Rule& rule, const RuleHold& hold,

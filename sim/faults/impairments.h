@@ -30,6 +30,9 @@ inline bool is_impaired(const Fabric& fabric) {
 
 // DropReason::none if traffic gets from one to the other.
 DropReason obstacle_between(const Fabric& fabric, const Identity& from, const Identity& to);
+// Names the rule that made that obstacle. Empty if it has gone.
+std::string rule_behind(const Fabric& fabric, DropReason obstacle, const Identity& from,
+                        const Identity& to);
 
 bool is_impairment(Action action);
 

@@ -25,8 +25,10 @@ std::string_view describe(DropReason reason) {
       "a partition or a silent host cuts the path",
       "a rule dropped it",
       "a stopped process holds the peer's QP",
+      "its GIDs are not the pair that the peer's QP is connected with",
+      "path_mtu makes its packets longer than the port's MTU",
   });
-  static_assert(kReasons.size() == static_cast<size_t>(DropReason::peer_stuck) + 1);
+  static_assert(kReasons.size() == static_cast<size_t>(DropReason::above_port_mtu) + 1);
   return name_in(kReasons, reason);
 }
 

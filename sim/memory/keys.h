@@ -80,13 +80,6 @@ inline iovec translate(Fabric& /*fabric*/, const KeyEntry& entry, const Access& 
   return {reinterpret_cast<void*>(entry.address + (access.address - entry.iova)), access.length};
 }
 
-// Why something failed, for the program's author.
-struct Reason {
-  std::string text;
-  std::array<Related, 2> related{};
-  bool injected = false;
-};
-
 Reason explain_denial(const KeyEntry* entry, const Access& access);
 
 }  // namespace sv::sim

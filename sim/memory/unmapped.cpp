@@ -26,7 +26,8 @@ std::optional<Reason> find_unmapped(Fabric& fabric, ProcessId self, uint32_t qp,
   const auto address = reinterpret_cast<uint64_t>(buffer.iov_base);
   const LastLook look{address >> 12, (address + buffer.iov_len - 1) >> 12, os::monotonic_time()};
   if (look.first_page == last.first_page && look.last_page == last.last_page &&
-      look.when - std::exchange(last.when, look.when) < kTooSoonToUnmap) {
+      look.when - std::exchange(last.when, look.when) < kTooSoonToUnmap &&
+      fabric.config().allows(Allowance::quick_reuse)) {
     return std::nullopt;
   }
   if (address == 0 || os::is_mapped(address, buffer.iov_len)) {

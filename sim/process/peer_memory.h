@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "sim/fabric/fabric.h"
-#include "sim/memory/pieces.h"
+#include "sim/ib/pieces.h"
 #include "sim/os/kept_file.h"
 
 namespace sv::sim {

@@ -7,6 +7,7 @@
 #include "sim/fabric/reaper.h"
 #include "sim/faults/actions.h"
 #include "sim/os/last_thread.h"
+#include "sim/net/switch_buffer.h"
 #include "sim/process/peer_access.h"
 
 namespace sv::sim {
@@ -25,7 +26,7 @@ void Service::run() {
   std::optional<uint32_t> attended;
   while (true) {
     const uint32_t wakeup = shared.wakeups;
-    if (stopping_) return;
+    if (stopping_) return net::trim_frames(process_);
     const bool is_tick = os::monotonic_time() >= next_tick;
     if (is_tick) next_tick = os::monotonic_time() + Process::kTick;
     try {
@@ -48,7 +49,8 @@ void Service::run() {
 
 void Service::attend() {
   process_.peers().answer_requests();
-  if (const Time due = tend_impairments(fabric_); due != std::exchange(rules_due_, due)) {
+  if (const Time due = std::min(tend_impairments(fabric_), orphans_.tend());
+      due != std::exchange(next_due_, due)) {
     if (due != kNever) process_.timers().at(due, [this] { fabric_.wake(process_.id()); });
   }
 
@@ -67,6 +69,7 @@ void Service::tidy() {
   process_.arena().lift_quarantine([&] { return has_stopped_accessor(fabric_, process_.id()); });
   process_.peers().forget_dead();
   reap_dead(fabric_);
+  net::trim_frames(process_);
   process_.measure_load();
   os::exit_if_alone();
 }

@@ -4,6 +4,7 @@
 #include <bitset>
 
 #include "sim/faults/broadcasts.h"
+#include "sim/net/orphans.h"
 #include "sim/process/process.h"
 
 namespace sv::sim {
@@ -11,7 +12,7 @@ namespace sv::sim {
 class Service {
  public:
   Service(Fabric& fabric, ProcessId id)
-      : fabric_(fabric), process_(fabric, id), broadcasts_(fabric, id) {}
+      : fabric_(fabric), process_(fabric, id), broadcasts_(fabric, id), orphans_(process_) {}
 
   Process& process() { return process_; }
 
@@ -29,8 +30,9 @@ class Service {
   Fabric& fabric_;
   Process process_;
   BroadcastReader broadcasts_;
+  net::Orphans orphans_;
   std::bitset<kMaxDevices> failed_devices_;
-  Time rules_due_ = kNever;
+  Time next_due_ = kNever;
   std::mutex working_;
   std::atomic<bool> stopping_ = false;
 };

@@ -1,208 +1,144 @@
 #include "sim/transport/requester.h"
 
-#include <bit>
+#include <utility>
 
-#include "sim/device/completions.h"
-#include "sim/device/qp_errors.h"
-#include "sim/log/stack.h"
-#include "sim/os/hash.h"
-#include "sim/process/events.h"
+#include "sim/os/text.h"
 
-namespace sv::sim {
+namespace sv::sim::transport {
+namespace {
 
-Requester::Requester(Process& process, QpContext& qp, uint32_t capacity, uint32_t wqe_bytes)
-    : process_(process),
-      fabric_(process.fabric()),
-      qp_(qp),
-      mask_(std::bit_ceil(capacity) - 1),
-      wqe_bytes_(wqe_bytes),
-      ring_(new std::byte[size_t{mask_ + 1} * wqe_bytes]),
-      progress_(mask_ + 1),
-      link_(process, qp),
-      shortcut_(process, qp),
-      longest_(fabric_.device(qp.port.device).limits.max_msg_size),
-      is_ever_lazy_(fabric_.config().schedule != Schedule::eager ||
-                    fabric_.behaviour(qp.port.device).lazy_reads) {
-  connection_.port = qp.port;
-  connection_.type = qp.type;
-  connection_.pd = qp.pd;
-  connection_.is_reliable = qp.is_reliable();
-}
+// When packets travel one by one.
+constexpr uint32_t kPacketsInFlight = 1024;
+constexpr uint32_t kPacketsPerAck = 64;
+constexpr uint32_t kPacketsPerRead = 256;
 
-void Requester::start() {
-  halt();
-  update_attributes();
-  acknowledged_psn_ = next_psn_ = sent_psn_ = posted_psn_ = qp_.first_send_psn;
-  running_ = true;
-}
+constexpr uint32_t kOwnQkey = 1U << 31;  // in a WR, stands for the QP's (ibv_post_send(3))
 
-void Requester::update_attributes() {
-  constexpr Duration kTimeoutUnit{4096};
-  connection_.path = qp_.path;
-  connection_.peer = qp_.peer;
-  connection_.port = qp_.port;
-  connection_.mtu = std::clamp(qp_.mtu, 256U, 4096U);
-  shortcut_.update_attributes();
-  connection_.max_rd_atomic = qp_.max_rd_atomic;
-  retries_left_ = connection_.retry_count = qp_.retry_count;
-  rnr_retries_left_ = connection_.rnr_retry = qp_.rnr_retry;
-  connection_.timeout = qp_.timeout == 0
-                            ? Duration{}
-                            : fabric_.scaled(kTimeoutUnit * (int64_t{1} << qp_.timeout % 32));
-  // Where a CQE can be lost, a later one must not vouch for the WRs before it.
-  connection_.cumulative_cqes = connection_.is_reliable && !behaviour().survive_cq_overrun &&
-                                !fabric_.at(qp_.send_completions.cq).ignores_overrun;
-}
+}  // namespace
 
-void Requester::drain(bool with_event) {
-  released_ = posted_;
-  run();
-  draining_ = true;
-  drain_event_ = with_event;
-}
-
-void Requester::resume() {
-  if (!running_) {
-    halt();
-    acknowledged_psn_ = next_psn_ = sent_psn_ = posted_psn_;
-    running_ = true;
+bool Requester::has_work() {
+  if (queue_.paused_until != Time{}) [[unlikely]] {
+    if (device_.now() < queue_.paused_until) return false;
+    queue_.paused_until = {};
   }
-  draining_ = false;
+  if (queue_.next != queue_.released) return true;
+  return queue_.wait_for(queue_.oldest != queue_.next   ? Waiting::ack
+                         : queue_.next != queue_.posted ? Waiting::schedule
+                                                        : Waiting::nothing);
 }
 
-hw::WqeOffset Requester::halt() {
-  running_ = draining_ = recovering_ = false;
-  link_.clear();
-  covered_ = oldest_ = next_ = released_ = posted_;
-  fetches_in_flight_ = pending_completions_ = 0;
-  uncovered_psns_ = 0;
-  paused_until_ = {};
-  ack_deadline_ = kNever;
-  busy_since_.reset();
-  silence_ = DropReason::none;
-  qp_.requester.finished = qp_.requester.covered = posted_.value();
-  qp_.requester.waiting = waiting_ = Waiting::nothing;
-  return posted_;
+bool Requester::may_send() {
+  const SendQueue::Progress& state = queue_.progress(queue_.next);
+  if (!state.started && !may_start(queue_.wqe(queue_.next))) return false;
+  // Half of the PSNs must stay behind us, for a duplicate to be told from a new packet.
+  const bool must_wait =
+      state.packets == 0
+          ? queue_.oldest != queue_.next
+          : queue_.next_psn.since(queue_.acknowledged_psn) + state.packets > hw::Psn::kWindow;
+  return !must_wait || queue_.wait_for(Waiting::ack);
 }
 
-void Requester::ring(uint32_t count) {
-  if (oldest_ == posted_ && running_ && !is_ever_lazy_ && !link_.is_busy() &&
-      qp_.current_state() == IBV_QPS_RTS) {
-    for (uint32_t carried = 1; count > 0 && carried > 0; count -= carried)
-      carried = take_shortcut(count);
-    if (count == 0) {
-      qp_.requester.posted.store(posted_.value(), std::memory_order_relaxed);
-      qp_.requester.finished.store(posted_.value(), std::memory_order_relaxed);
-      if (pending_completions_ != 0) write_pending_cqe();
-      return;
+bool Requester::may_start(const hw::SendWqe& work) {
+  const RequesterAttributes& qp = queue_.attributes;
+  const OpcodeInfo& opcode = info(work.opcode);
+  const auto fail = [&](ibv_wc_status status, const auto&... words) {
+    completer_.fail_next(status, {concat(words...)});
+    return false;
+  };
+  // A fence waits for READs and atomics only (rxe_req.c, rxe_wqe_is_fenced).
+  if (work.fenced && queue_.fetches_in_flight != 0) return queue_.wait_for(Waiting::fence);
+  if (!ib::offers(qp.service, work.opcode)) [[unlikely]]
+    return fail(IBV_WC_LOC_QP_OP_ERR, "a QP of this type cannot do it");
+  if (opcode.fetches()) {
+    if (qp.max_rd_atomic == 0) {
+      return fail(IBV_WC_LOC_QP_OP_ERR,
+                  "the QP's max_rd_atomic is 0, so it may start no READ or atomic");
     }
+    if (queue_.fetches_in_flight >= qp.max_rd_atomic) return queue_.wait_for(Waiting::read_slot);
   }
-  for (; count > 0; --count) {
-    admit(posted_);
-    posted_ = posted_ + 1;
+  if (opcode.transfer == Transfer::atomic && work.length != ib::kAtomicBytes &&
+      !behaviour_.any_atomic_length) {
+    return fail(IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes of local buffer, and it has ",
+                work.length);
   }
-  qp_.requester.posted.store(posted_.value(), std::memory_order_relaxed);
-  if (qp_.current_state() >= IBV_QPS_SQE) [[unlikely]]
-    return announce_flushes();
-  if (is_ever_lazy_ && puts_off()) [[unlikely]] {
-    if (released_ == oldest_) qp_.requester.waiting = Waiting::schedule;
-    if (!std::exchange(doorbell_put_off_, true)) process_.doorbells().put_off(weak_from_this());
-    return;
+  const bool is_datagram = qp.service == ib::Service::ud;
+  const uint32_t longest = is_datagram ? qp.mtu : qp.max_message;
+  if (work.length > longest && !(is_datagram && behaviour_.drop_oversize_ud)) [[unlikely]] {
+    return fail(IBV_WC_LOC_LEN_ERR, "its ", work.length, " bytes are more than ",
+                is_datagram ? "the MTU, " : "max_msg_sz, ", longest);
   }
-  released_ = posted_;
-  run();
-  // Whoever failed the QP meanwhile may not have seen these WQEs.
-  if (running_ && covered_ != posted_ && qp_.current_state() == IBV_QPS_ERR) [[unlikely]] {
-    announce_flushes();
+  return true;
+}
+
+ib::Packet Requester::message(PieceList payload) const {
+  const RequesterAttributes& qp = queue_.attributes;
+  const hw::SendWqe& work = queue_.wqe(queue_.next);
+  const SendQueue::Progress& state = queue_.progress(queue_.next);
+  const OpcodeInfo& opcode = info(work.opcode);
+  ib::Packet packet;
+  packet.bth = {.service = qp.service,
+                .operation = ib::operation_of(work.opcode),
+                .solicited = work.solicited && opcode.takes_receive,
+                .ack_request = ib::is_reliable(qp.service),
+                .destination = qp.peer,
+                .psn = state.first_psn};
+  packet.xrc_srq = work.srq_number;
+  packet.immediate = work.immediate;
+  packet.mtu = qp.mtu;
+  if (qp.service == ib::Service::ud) {
+    packet.bth.destination = work.datagram.qpn;
+    packet.deth = {(work.datagram.qkey & kOwnQkey) != 0 ? qp.qkey : work.datagram.qkey, qp.qpn};
+  } else if (opcode.transfer == Transfer::atomic) {
+    const hw::RemoteAccess& remote = work.remote;
+    packet.reth = {remote.address, remote.key, ib::kAtomicBytes};
+    packet.atomic = work.opcode == hw::Opcode::fetch_add
+                        ? ib::AtomicOperands{remote.compare_or_add}
+                        : ib::AtomicOperands{remote.swap, remote.compare_or_add};
+  } else if (opcode.transfer != Transfer::send) {
+    packet.reth = {work.remote.address, work.remote.key, work.length};
   }
+  if (opcode.fetches()) return packet;
+  packet.length = work.length;
+  packet.count = state.packets;
+  packet.payload = payload;
+  return packet;
 }
 
-void Requester::announce_flushes() {
-  request_terminal(fabric_, qp_.send_completions);
-  if (!behaviour().post_in_error_wakes) return;
-  notify(fabric_, process_.id(), fabric_.at(qp_.send_completions.cq),
-         behaviour().send_error_is_solicited);
-}
-
-void Requester::admit(hw::WqeOffset offset) {
-  const hw::SendWqe& work = wqe(offset);
-  Progress& state = progress(offset);
-  state.first_psn = posted_psn_;
-  state.packets = packets_of(work, connection_.type, connection_.mtu);
-  state.started = state.packetized = false;
-  if (state.fault) state.fault.reset();
-  posted_psn_ = state.end_psn();
-  if (!process_.rules().watches(Point::wr) || qp_.current_state() >= IBV_QPS_SQE) [[likely]]
-    return;
-  state.fault = wr_point().decide({.opcode = work.opcode,
-                                   .signaled = work.signaled,
-                                   .wr_id = work.wr_id,
-                                   .length = work.length});
-}
-
-FaultPoint& Requester::wr_point() {
-  if (!wr_point_) wr_point_.emplace(process_, Point::wr, identity_of(fabric_, process_.id(), qp_));
-  return *wr_point_;
-}
-
-bool Requester::puts_off() {
-  const FabricConfig& config = fabric_.config();
-  return behaviour().lazy_reads || config.schedule == Schedule::lazy ||
-         mix(config.seed, qp_.ordinal, ++doorbells_) % 2 == 0;
-}
-
-void Requester::ring_late() {
-  const std::lock_guard lock(mutex_);
-  doorbell_put_off_ = false;
-  released_ = posted_;
-  run();
-}
-
-void Requester::run() {
-  const auto is_live = [&] { return running_ && qp_.current_state() < IBV_QPS_SQE; };
-  if (!running_) return;
-  while (is_live()) {
-    // Asked first, so that a packet due before the deadline comes before it, however late we are.
-    const bool is_overdue = ack_deadline_ != kNever && fabric_.now() >= ack_deadline_;
-    if (const auto response = link_.has_news() ? link_.receive() : std::nullopt) [[unlikely]] {
-      on_response(*response);
-    } else if (is_overdue) [[unlikely]] {
-      on_timeout();
-    } else if (!transmit_next()) {
-      break;
-    }
+std::optional<ib::Packet> Requester::cut(const ib::Packet& message, Pieces& payload) {
+  const SendQueue::Progress& state = queue_.progress(queue_.next);
+  const uint32_t done = queue_.next_psn.since(state.first_psn);
+  const uint32_t in_flight = queue_.next_psn.since(queue_.acknowledged_psn);
+  const bool is_read = message.bth.operation == ib::Operation::read_request;
+  // Each window of a READ is a READ to the responder, and the WQE has room there for one.
+  if (in_flight >= kPacketsInFlight || (is_read && done != 0 && in_flight != 0)) {
+    queue_.wait_for(Waiting::ack);
+    return std::nullopt;
   }
-  write_pending_cqe();
-  qp_.requester.finished.store(oldest_.value(), std::memory_order_relaxed);
-  qp_.requester.waiting.store(waiting_, std::memory_order_relaxed);
-  if (waiting_ == Waiting::nothing && !draining_ && !link_.is_busy()) [[likely]]
-    return;
-  if (!is_live()) return;
-  if (draining_ && (oldest_ == posted_ || !progress(oldest_).started)) {
-    draining_ = false;
-    if (drain_event_) raise_qp_event(fabric_, process_.id(), qp_, IBV_EVENT_SQ_DRAINED);
+  if (!is_read) {
+    ib::Packet packet = ib::packet_of(message, done, payload);
+    if ((done + 1) % kPacketsPerAck == 0) packet.bth.ack_request = message.bth.ack_request;
+    return packet;
   }
-  set_timer();
+  ib::Packet request = message;
+  request.bth.psn = queue_.next_psn;
+  request.reth.address += uint64_t{done} * message.mtu;
+  request.reth.length = std::min(message.reth.length - done * message.mtu,
+                                 (kPacketsPerRead - done % kPacketsPerRead) * message.mtu);
+  return request;
 }
 
-void Requester::set_timer() {
-  const Time now = fabric_.now();
-  if (ack_deadline_ == kNever && next_psn_ != acknowledged_psn_ &&
-      connection_.timeout != Duration{}) {
-    ack_deadline_ = now + connection_.timeout;
-  }
-  const Time due = std::min(
-      {ack_deadline_, link_.begin_waiting(now), paused_until_ != Time{} ? paused_until_ : kNever});
-  if (due >= timer_) return;
-  timer_ = due;
-  process_.timers().at(due, [weak = weak_from_this(), due] {
-    const auto self = weak.lock();
-    if (!self) return;
-    const std::lock_guard lock(self->mutex_);
-    if (self->timer_ != due) return;
-    self->timer_ = kNever;
-    self->run();
-  });
+void Requester::sent(const ib::Packet& request) {
+  SendQueue::Progress& state = queue_.progress(queue_.next);
+  if (!std::exchange(state.started, true) && !request.has(ib::kPayload)) ++queue_.fetches_in_flight;
+  device_.count(Counter::port_xmit_packets, request.count);
+  device_.count(Counter::port_xmit_data,
+                request.has(ib::kAtomicEth) ? ib::kAtomicBytes : request.length);
+  queue_.next_psn = request.bth.psn + (request.bth.operation == ib::Operation::read_request
+                                           ? hw::packets_for(request.reth.length, request.mtu)
+                                           : request.count);
+  if (queue_.sent_psn.before(queue_.next_psn)) queue_.sent_psn = queue_.next_psn;
+  if (queue_.next_psn == state.end_psn()) queue_.next = queue_.next + 1;
+  if (!ib::is_reliable(request.bth.service)) completer_.advance_to(queue_.next_psn);
 }
 
-}  // namespace sv::sim
+}  // namespace sv::sim::transport

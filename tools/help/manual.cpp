@@ -43,6 +43,9 @@ Where fabrics are kept, in place of /dev/shm.
 .B SHADOWVERBS_PEER_MEMORY
 If it is "file", peers are reached through /proc/PID/mem, and never by process_vm_writev.
 .TP
+.B SHADOWVERBS_FAST_PATH
+If it is "off", small messages take the same path through the device as all others.
+.TP
 .B SHADOWVERBS_FABRIC_DIR
 Set for the command: the folder of its fabric.
 .SH FILES

@@ -15,8 +15,8 @@ SendSide::SendSide(const Object& owner, sim::QpContext& qp, Use<Cq> cq, const ib
       cq_(std::move(cq)),
       writer_(owner.context(), static_cast<ibv_qp_type>(qp.type), sizes, signals_all),
       posts_(process_, qp.port.device, sim::Verb::ibv_post_send, &qp),
-      requester_(std::make_shared<sim::Requester>(process_, qp, sizes.max_send_wr,
-                                                  WqeWriter::wqe_bytes(sizes))),
+      engine_(std::make_shared<sim::SendEngine>(process_, qp, sizes.max_send_wr,
+                                                WqeWriter::wqe_bytes(sizes))),
       shadow_(qp.qpn, sizes.max_send_wr),
       checks_(checks) {
   qp.send_capacity = sizes.max_send_wr;
@@ -34,9 +34,9 @@ SendSide::SendSide(const Object& owner, sim::QpContext& qp, Use<Cq> cq, const ib
                           .qp = &qp,
                           .is_send = true,
                           .halt = [this] { return halt_if_failed(); },
-                          .pass_lock = [this] { const std::lock_guard lock(requester_->mutex()); },
+                          .pass_lock = [this] { const std::lock_guard lock(engine_->mutex()); },
                           .receives_seen = &receives_seen},
-               .posting = &requester_->mutex(),
+               .posting = &engine_->mutex(),
                .retired = &qp.requester.freed,
                .checks = checks,
                .share = &share_});
@@ -62,7 +62,7 @@ int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin) {
     }
     if (behaviour_.free_slots_unpolled) [[unlikely]]
       free_finished_slots();
-    const std::lock_guard lock(requester_->mutex());
+    const std::lock_guard lock(engine_->mutex());
     uint32_t count = 0;
     try {
       write_wqes(wr, refused, origin, count);
@@ -90,7 +90,7 @@ inline void SendSide::write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origi
   for (const uint32_t room = shadow_.room(); wr != end; wr = wr->next, ++count) {
     if (count == room) [[unlikely]]
       refuse_full();
-    hw::SendWqe& wqe = requester_->wqe(requester_->end() + count);
+    hw::SendWqe& wqe = engine_->wqe(engine_->end() + count);
     writer_.write(*wr, wqe);
     if (origin == Origin::bind_verb) wqe.binding.by_verb = true;
   }
@@ -98,18 +98,18 @@ inline void SendSide::write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origi
 
 // The shadow entries are there before the device can complete their WQEs.
 void SendSide::ring(uint32_t count) {
-  hw::Psn psn = requester_->end_psn();
+  hw::Psn psn = engine_->end_psn();
   for (uint32_t index = 0; index < count; ++index) {
-    const hw::WqeOffset offset = requester_->end() + index;
-    const hw::SendWqe& wqe = requester_->wqe(offset);
-    const uint32_t packets = sim::packets_of(wqe, qp_.type, requester_->mtu());
+    const hw::WqeOffset offset = engine_->end() + index;
+    const hw::SendWqe& wqe = engine_->wqe(offset);
+    const uint32_t packets = engine_->packets_of(wqe);
     shadow_.post({wqe.wr_id, wqe.length, psn, packets, wqe.opcode, wqe.signaled});
     psn = psn + packets;
     if (process_.fabric().is_recording()) [[unlikely]]
       observe(offset);
   }
   Pacer::note_send();
-  requester_->ring(count);
+  engine_->ring(count);
 }
 
 void SendSide::check_state(ibv_qp_state state) const {
@@ -136,8 +136,8 @@ void SendSide::refuse_full() const {
 
 void SendSide::observe(hw::WqeOffset offset) {
   sim::Fabric& fabric = process_.fabric();
-  const hw::SendWqe& wqe = requester_->wqe(offset);
-  const sim::Frame site = requester_->site_of(offset) = sim::calling_site_and_callers(fabric);
+  const hw::SendWqe& wqe = engine_->wqe(offset);
+  const sim::Frame site = engine_->site_of(offset) = sim::calling_site_and_callers(fabric);
   sim::log_event(fabric, process_.id(), qp_,
                  {.kind = sim::EventKind::post_send,
                   .opcode = wqe.opcode,
@@ -154,50 +154,50 @@ void SendSide::observe(hw::WqeOffset offset) {
 void SendSide::free_finished_slots() {
   if (shadow_.entries().size() == 0) return;
   {
-    const std::lock_guard lock(requester_->mutex());
-    requester_->cover_finished();
+    const std::lock_guard lock(engine_->mutex());
+    engine_->cover_finished();
   }
   save_completions();
 }
 
 std::optional<uint32_t> SendSide::halt_if_failed() {
-  const std::lock_guard lock(requester_->mutex());
+  const std::lock_guard lock(engine_->mutex());
   if (qp_.current_state() < IBV_QPS_SQE) return std::nullopt;
-  flushed_until_ = requester_->halt();
+  flushed_until_ = engine_->halt();
   return flushed_until_.value();
 }
 
 void SendSide::change(const sim::QpChange& change) {
   if (change.from() == IBV_QPS_SQE) return leave_sqe(change);
-  const std::lock_guard lock(requester_->mutex());
+  const std::lock_guard lock(engine_->mutex());
   change.set_attributes();
   if (change.from() == IBV_QPS_RTR) {
-    requester_->start();
+    engine_->start();
   } else if (change.from() == IBV_QPS_RTS && change.to() == IBV_QPS_SQD) {
-    requester_->drain(change.wants_drain_event());
+    engine_->drain(change.wants_drain_event());
   } else if (change.from() == IBV_QPS_SQD && qp_.current_state() == IBV_QPS_SQD) {
-    change.to() == IBV_QPS_SQD ? requester_->update_attributes() : requester_->resume();
+    change.to() == IBV_QPS_SQD ? engine_->update_attributes() : engine_->resume();
   }
   change.set_state();
-  requester_->run();
+  engine_->run();
 }
 
 // What was posted in SQE must be marked for flushing before anything newer can complete.
 void SendSide::leave_sqe(const sim::QpChange& change) {
   while (true) {
     cq_->terminate(qp_.send_completions);
-    const std::lock_guard lock(requester_->mutex());
+    const std::lock_guard lock(engine_->mutex());
     if (qp_.current_state() != IBV_QPS_SQE) return;
-    if (requester_->end() != flushed_until_) continue;
+    if (engine_->end() != flushed_until_) continue;
     change.set_attributes();
-    requester_->resume();
+    engine_->resume();
     return change.set_state();
   }
 }
 
 void SendSide::halt() {
-  const std::lock_guard lock(requester_->mutex());
-  requester_->halt();
+  const std::lock_guard lock(engine_->mutex());
+  engine_->halt();
 }
 
 void SendSide::reset() {
@@ -206,16 +206,16 @@ void SendSide::reset() {
 }
 
 bool SendSide::is_draining() {
-  const std::lock_guard lock(requester_->mutex());
-  return requester_->is_draining();
+  const std::lock_guard lock(engine_->mutex());
+  return engine_->is_draining();
 }
 
 uint32_t SendSide::outstanding() {
-  const std::lock_guard lock(requester_->mutex());
+  const std::lock_guard lock(engine_->mutex());
   const auto& entries = shadow_.entries();
-  uint32_t count = entries.end().since(requester_->oldest_unfinished());
+  uint32_t count = entries.end().since(engine_->oldest_unfinished());
   for (hw::WqeOffset offset = entries.oldest();
-       entries.holds(offset) && offset != requester_->oldest_unfinished(); offset = offset + 1) {
+       entries.holds(offset) && offset != engine_->oldest_unfinished(); offset = offset + 1) {
     count += entries[offset].signaled ? 1 : 0;
   }
   return count;

@@ -1,12 +1,12 @@
-// A QP's sends: the shadow queue, and the requester behind it.
+// A QP's sends: the shadow queue, and the engine behind it.
 #pragma once
 
 #include "provider/verbs/completion/cq.h"
 #include "provider/verbs/queues/wqe_writer.h"
 #include "shadow/send_queue.h"
 #include "sim/device/qp_attributes.h"
+#include "sim/engine/send_engine.h"
 #include "sim/log/stack.h"
-#include "sim/transport/requester.h"
 
 namespace sv::provider {
 
@@ -54,7 +54,7 @@ class SendSide {
   const Use<Cq> cq_;
   const WqeWriter writer_;
   CallPoint posts_;
-  const std::shared_ptr<sim::Requester> requester_;  // its lock is the poster's
+  const std::shared_ptr<sim::SendEngine> engine_;  // its lock is the poster's
   shadow::SendQueue shadow_;
   hw::WqeOffset flushed_until_;
   WorkInFlight* const checks_;

@@ -38,7 +38,8 @@ WqeWriter::WqeWriter(const Context& context, ibv_qp_type type, const ibv_qp_cap&
       signals_all_(signals_all) {
   for (size_t index = 0; index < hw::kOpcodeCount; ++index) {
     const auto opcode = static_cast<hw::Opcode>(index);
-    if (is_supported(opcode, context.config().capabilities) && suits(opcode, type)) {
+    if (is_supported(opcode, context.config().capabilities) &&
+        (suits(opcode, type) || !behaviour_.check_opcodes_at_post)) {
       opcodes_[sim::info(opcode).wr_opcode] = opcode;
     }
   }

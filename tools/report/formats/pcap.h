@@ -8,11 +8,11 @@
 
 namespace sv::tools {
 
-inline constexpr uint64_t kMostCapturedPackets = 1'000'000;
+inline constexpr uint64_t kMostCapturedBytes = 256 << 20;
 
 struct Capture {
   std::string file;
-  uint64_t left_out = 0;  // the packets past kMostCapturedPackets
+  uint64_t left_out = 0;  // the packets past kMostCapturedBytes
 };
 
 Capture capture_of(const Origin& origin, std::span<const sim::LoggedEvent> events);

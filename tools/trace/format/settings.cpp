@@ -96,6 +96,11 @@ Fields behaviour_fields(sim::Behaviour& is) {
       {"check_atomics_at_post", flag(is.check_atomics_at_post),
        "Posting a misaligned atomic gives EINVAL."},
       {"any_atomic_length", flag(is.any_atomic_length), "An atomic's local length need not be 8."},
+      {"check_opcodes_at_post", flag(is.check_opcodes_at_post),
+       "An opcode that the QP's type lacks gives EINVAL. Otherwise it completes with "
+       "LOC_QP_OP_ERR."},
+      {"bad_invalidate_is_acked", flag(is.bad_invalidate_is_acked),
+       "A SEND_WITH_INV with a bad key fails its receive, and succeeds at its sender."},
       {"drop_oversize_ud", flag(is.drop_oversize_ud),
        "A datagram above the MTU succeeds and goes nowhere."},
       {"ud_error_is_fatal", flag(is.ud_error_is_fatal), "A UD send error leads to ERR, not SQE."},

@@ -1,0 +1,268 @@
+#include "sim/engine/transmitter.h"
+
+#include "sim/config/names.h"
+#include "sim/device/qp_errors.h"
+#include "sim/fabric/directory.h"
+#include "sim/faults/actions.h"
+#include "sim/faults/rulebook.h"
+#include "sim/log/event_log.h"
+#include "sim/log/notes.h"
+#include "sim/os/text.h"
+
+namespace sv::sim {
+namespace {
+
+// The peer is to refuse the WR. Otherwise a `fail` that is left drops its packets.
+bool is_refusal(const Firing& rule) {
+  return rule && rule->action == Action::fail && rule->status != IBV_WC_RETRY_EXC_ERR;
+}
+
+}  // namespace
+
+Transmitter::Transmitter(Process& process, QpContext& qp, transport::SendQueue& queue,
+                         net::Link& link, SendCqes& cqes)
+    : process_(process),
+      fabric_(process.fabric()),
+      qp_(qp),
+      behaviour_(fabric_.behaviour(qp.port.device)),
+      queue_(queue),
+      link_(link),
+      cqes_(cqes),
+      completer_(queue, behaviour_, *this),
+      requester_(queue, completer_, behaviour_, *this),
+      notes_(queue.size()) {}
+
+void Transmitter::reset() {
+  path_ = qp_.path;
+  port_ = qp_.port;
+  destination_ = qp_.peer;
+  completer_.reset();
+  busy_since_.reset();
+}
+
+void Transmitter::post() {
+  const hw::WqeOffset offset = queue_.posted;
+  queue_.post();
+  Firing& fault = notes_[queue_.slot(offset)].fault;
+  if (fault) fault.reset();
+  if (!process_.rules().watches(Point::wr) || qp_.current_state() >= IBV_QPS_SQE) [[likely]]
+    return;
+  if (!wr_point_) wr_point_.emplace(process_, Point::wr, identity_of(fabric_, process_.id(), qp_));
+  const hw::SendWqe& work = queue_.wqe(offset);
+  fault = wr_point_->decide({.opcode = work.opcode,
+                             .signaled = work.signaled,
+                             .wr_id = work.wr_id,
+                             .length = work.length});
+  // A rule that asks for RNR_RETRY_EXC_ERR must get it, even where there is no limit.
+  queue_.progress(offset).limits_rnr = is_refusal(fault);
+}
+
+bool Transmitter::step() {
+  // Asked first, so that a packet due before the deadline comes before it, however late we are.
+  const bool is_overdue = completer_.deadline() != kNever && now() >= completer_.deadline();
+  if (link_.has_news()) [[unlikely]] {
+    if (const auto reply = link_.receive()) {
+      // Without its memory, a response is as good as lost.
+      if (const PeerAccess own_memory(process_, process_.id()); own_memory) take(*reply);
+      return true;
+    }
+  }
+  if (!is_overdue) [[likely]]
+    return requester_.has_work() && send_next();
+  link_.is_stalled() ? completer_.stop_timer() : completer_.time_out();
+  return true;
+}
+
+Time Transmitter::begin_waiting() {
+  const Time time = now();
+  return std::min({completer_.start_timer(time), link_.begin_waiting(time),
+                   queue_.paused_until != Time{} ? queue_.paused_until : kNever});
+}
+
+bool Transmitter::send_next() {
+  const hw::SendWqe& work = queue_.wqe(queue_.next);
+  transport::SendQueue::Progress& state = queue_.progress(queue_.next);
+  if (!state.started) {
+    if (qp_.current_state() == IBV_QPS_SQD) [[unlikely]]
+      return queue_.wait_for(Waiting::drained);
+    if (Firing& fault = notes_[queue_.slot(queue_.next)].fault; fault && !obey(fault)) [[unlikely]]
+      return false;
+  }
+  if (!requester_.may_send()) return false;
+  if (state.packets != 0) return transmit(work, state);
+  if (auto failure = execute_local(process_, qp_, work))
+    return completer_.fail_next(IBV_WC_MW_BIND_ERR, std::move(*failure));
+  completer_.finish_oldest();
+  return true;
+}
+
+// False if the WQE is not to go yet, or at all. What the peer is to refuse goes as usual.
+bool Transmitter::obey(Firing& fault) {
+  const ArmedRule& rule = *fault;
+  if (rule.action == Action::fail) {
+    const bool is_remote =
+        rule.status >= IBV_WC_REM_INV_REQ_ERR && rule.status <= IBV_WC_RNR_RETRY_EXC_ERR;
+    const bool would_never_end = rule.status == IBV_WC_RETRY_EXC_ERR && !completer_.ever_gives_up();
+    if (is_remote && !would_never_end && queue_.progress(queue_.next).packets != 0) return true;
+    if (rule.status != IBV_WC_WR_FLUSH_ERR) {
+      completer_.fail_next(rule.status, injected_by(rule));
+    } else if (queue_.oldest == queue_.next) {
+      fail_with_event(fabric_, process_.id(), qp_, IBV_EVENT_QP_FATAL, injected_by(rule));
+    }
+    return queue_.wait_for(Waiting::ack);
+  }
+  const Firing once = std::move(fault);
+  if (rule.action == Action::delay)
+    return pause_for(Waiting::delay, rule.duration.value_or(Duration{}));
+  if (is_general(rule.action)) perform(process_, rule, {wr_point_->party(), process_.id(), &qp_});
+  return qp_.current_state() != IBV_QPS_ERR;
+}
+
+net::Envelope Transmitter::envelope_of(hw::WqeOffset offset, hw::Qpn destination) const {
+  const hw::SendWqe& work = queue_.wqe(offset);
+  const transport::RequesterAttributes& qp = queue_.attributes;
+  const Firing& fault = notes_[queue_.slot(offset)].fault;
+  const bool may_wait = !ib::is_reliable(qp.service) || qp.rnr_retry == qp.kUnlimited;
+  return {.path = qp.service == ib::Service::ud ? work.datagram.path : path_,
+          .source_port = port_,
+          .source = qp.qpn,
+          .opcode = work.opcode,
+          .signaled = work.signaled,
+          .message_length =
+              info(work.opcode).transfer == Transfer::atomic ? ib::kAtomicBytes : work.length,
+          .wr_id = work.wr_id,
+          .refusal = is_refusal(fault) ? fault.get() : nullptr,
+          // Waiting is of no use when the receiver is this very process.
+          .patient = may_wait && info(work.opcode).takes_receive &&
+                     !fabric_.config().virtual_clock &&
+                     block_of(fabric_, destination).owner != process_.id() &&
+                     !(busy_since_ && fabric_.now() - *busy_since_ > net::kBusyLimit)};
+}
+
+bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progress& state) {
+  std::optional<PeerAccess> own_memory;
+  if (!work.inlined && !own_memory.emplace(process_, process_.id()))
+    return pause_for(Waiting::peer, net::kBusyPause);
+  const LocalBuffers buffers(process_, qp_, work);
+  if (buffers.denied && !info(work.opcode).fetches()) [[unlikely]]
+    return completer_.fail_next(behaviour_.send_key_status, *buffers.denied);
+
+  const ib::Packet message = requester_.message(list(buffers.pieces));
+  destination_ = message.bth.destination;
+  net::Envelope envelope = envelope_of(queue_.next, destination_);
+  envelope.careful = buffers.careful;
+  envelope.landing = list(buffers.pieces);
+  const Firing& fault = notes_[queue_.slot(queue_.next)].fault;
+  const bool is_dropped = fault && envelope.refusal == nullptr;
+  const bool is_oversize = message.count == 1 && message.length > message.mtu;
+  state.packetized = state.packetized || link_.needs_packets(destination_, envelope);
+  if (!state.packetized && !is_dropped && !is_oversize) [[likely]]
+    return exchange(message, envelope, !buffers.denied);
+
+  if (state.packetized && link_.is_full()) return queue_.wait_for(Waiting::ack);
+  Pieces part;
+  const std::optional<ib::Packet> packet =
+      state.packetized ? requester_.cut(message, part) : message;
+  if (!packet) return false;
+  if (is_dropped || is_oversize) {
+    log_drop(fabric_, link_.router().sender(), packet->bth.psn, DropReason::injected);
+    if (is_dropped) link_.router().blame(label_of(*fault));
+    if (is_dropped) note_drop(DropReason::injected);
+  } else if (!link_.send(*packet, envelope)) {
+    return fail_unmapped();
+  }
+  requester_.sent(*packet);
+  return true;
+}
+
+bool Transmitter::exchange(const ib::Packet& request, const net::Envelope& envelope,
+                           bool can_land) {
+  net::Reply reply;
+  link_.router().deliver(request, envelope, reply);
+  if (reply.local_fault) [[unlikely]]
+    return fail_unmapped();
+  if (reply.busy && put_up_with(reply)) [[unlikely]]
+    return false;
+  busy_since_.reset();
+  requester_.sent(request);
+  has_landed_ = can_land && request.bth.operation == ib::Operation::read_request;
+  take(reply);
+  has_landed_ = false;
+  return true;
+}
+
+bool Transmitter::fail_unmapped() {
+  return completer_.fail_next(
+      IBV_WC_LOC_PROT_ERR,
+      {"its buffer is registered, but not mapped with the rights that this needs"});
+}
+
+// False once the responder has been busy for so long that the request counts as lost.
+bool Transmitter::put_up_with(const net::Reply& reply) {
+  if (reply.pause != Duration{}) return !pause_for(Waiting::delay, reply.pause);
+  const Time time = now();
+  busy_since_ = busy_since_.value_or(time);
+  if (time - *busy_since_ > 2 * net::kBusyLimit) return false;
+  return !pause_for(Waiting::peer, net::kBusyPause + (time - *busy_since_) / 8);
+}
+
+void Transmitter::take(const net::Reply& reply) {
+  if (reply.response) return completer_.receive(*reply.response, reply.reason.get());
+  if (reply.dropped != DropReason::none) note_drop(reply.dropped);
+}
+
+void Transmitter::note_drop(DropReason why) {
+  if (qp_.is_reliable()) return completer_.note_drop(why);
+  // The responder has explained these two itself.
+  if (why == DropReason::receive_too_short || why == DropReason::refused) return;
+  explain(fabric_, process_.id(), qp_, NoteKind::loss, "a message was lost",
+          {.text = link_.router().describe_loss(why, destination_), .injected = is_injected(why)});
+}
+
+std::optional<Reason> Transmitter::scatter(hw::WqeOffset wqe, uint32_t offset, PieceList payload,
+                                           uint32_t length) {
+  if (has_landed_) return std::nullopt;
+  const LocalBuffers buffers(process_, qp_, queue_.wqe(wqe));
+  if (buffers.denied) return buffers.denied;
+  Pieces targets;
+  slice(list(buffers.pieces), offset, length, targets);
+  if (buffers.careful && !is_accessible(list(targets), true))
+    return Reason{"its buffer is registered, but not mapped"};
+  copy_pieces(payload, list(targets));
+  return std::nullopt;
+}
+
+void Transmitter::fail(hw::WqeOffset wqe, ibv_wc_status status, Reason reason) {
+  const hw::SendWqe& work = queue_.wqe(wqe);
+  const Frame site = site_of(wqe);
+  if (status == IBV_WC_RETRY_EXC_ERR && !reason.injected) {
+    reason.text += ", because " + link_.router().describe_loss(queue_.drop_reason, destination_);
+    reason.injected = is_injected(queue_.drop_reason);
+  }
+  if (status == IBV_WC_RNR_RETRY_EXC_ERR && queue_.attributes.rnr_retry == 0 &&
+      fabric_.records(Recording::checks)) {
+    note(fabric_,
+         {.kind = NoteKind::finding,
+          .owner = process_.id(),
+          .qp = qp_.ordinal,
+          .check = Check::rnr_without_retries,
+          .site = site},
+         concat("QP ", qp_.ordinal, " met a peer with no receive posted, and its rnr_retry is 0"));
+  }
+  cqes_.write_pending();
+  explain(fabric_, process_.id(), qp_, NoteKind::failure,
+          concat(info(work.opcode).name, " (wr_id ", Hex{work.wr_id}, ", ", work.length,
+                 " bytes) failed with ", name_in(kStatusNames, status)),
+          reason, site);
+  cqes_.fail(wqe, status);
+}
+
+void Transmitter::note_retry(Waiting cause, uint8_t tries_left) {
+  log_event(fabric_, process_.id(), qp_,
+            {.kind = EventKind::retry,
+             .code = static_cast<uint8_t>(cause),
+             .psn = queue_.acknowledged_psn,
+             .count = tries_left});
+}
+
+}  // namespace sv::sim

@@ -1,0 +1,75 @@
+// Joins a QP's requester and completer to its memory, its link and its CQ, and obeys the rules on
+// its WRs.
+#pragma once
+
+#include "sim/engine/local_buffers.h"
+#include "sim/engine/send_cqes.h"
+#include "sim/net/link.h"
+#include "sim/transport/requester.h"
+
+namespace sv::sim {
+
+class Transmitter final : transport::SendDevice {
+ public:
+  Transmitter(Process& process, QpContext& qp, transport::SendQueue& queue, net::Link& link,
+              SendCqes& cqes);
+
+  // Takes in the WQE at SendQueue::posted.
+  void post();
+  Frame& site_of(hw::WqeOffset offset) { return notes_[queue_.slot(offset)].site; }
+
+  // Takes a response, a time-out or the next packet. False if nothing more can be done for now.
+  bool step();
+  // After that: gives the time at which there will be.
+  Time begin_waiting();
+
+  // The attributes have changed, or the queue has been halted.
+  void reset();
+
+ private:
+  struct WqeNotes {
+    Firing fault;
+    Frame site;  // of the post, when checks are on
+  };
+
+  bool send_next();
+  bool obey(Firing& fault);
+  bool transmit(const hw::SendWqe& work, transport::SendQueue::Progress& state);
+  bool exchange(const ib::Packet& request, const net::Envelope& envelope, bool can_land);
+  net::Envelope envelope_of(hw::WqeOffset offset, hw::Qpn destination) const;
+  bool put_up_with(const net::Reply& reply);
+  bool pause_for(Waiting what, Duration pause) { return queue_.pause_for(what, now() + pause); }
+  bool fail_unmapped();
+  void take(const net::Reply& reply);
+  void note_drop(DropReason why);
+
+  Time now() override { return fabric_.now(); }
+  std::optional<Reason> scatter(hw::WqeOffset wqe, uint32_t offset, PieceList payload,
+                                uint32_t length) override;
+  void complete(hw::WqeOffset wqe) override { cqes_.complete(wqe); }
+  void fail(hw::WqeOffset wqe, ibv_wc_status status, Reason reason) override;
+  void note_retry(Waiting cause, uint8_t tries_left) override;
+  void count(Counter counter, uint64_t amount) override {
+    sim::count(fabric_, port_, qp_.requester.traffic, counter, amount);
+  }
+
+  Process& process_;
+  Fabric& fabric_;
+  QpContext& qp_;
+  const Behaviour& behaviour_;
+  transport::SendQueue& queue_;
+  net::Link& link_;
+  SendCqes& cqes_;
+  transport::Completer completer_;
+  transport::Requester requester_;
+  std::vector<WqeNotes> notes_;  // by slot
+  std::optional<FaultPoint> wr_point_;
+  // Where no other process can change them under us.
+  hw::Path path_{};
+  PortId port_;
+  hw::Qpn destination_;      // of the latest request
+  bool has_landed_ = false;  // the READ that is being answered went straight to its buffers
+  std::optional<Time> busy_since_;
+};
+
+}  // namespace sv::sim

@@ -1,0 +1,40 @@
+// What travels beside a request, and beside its response.
+#pragma once
+
+#include "sim/process/rule_set.h"
+#include "sim/transport/responder.h"
+
+namespace sv::sim::net {
+
+// The transport sees none of it.
+struct Envelope {
+  // As the lower headers would have them.
+  hw::Path path{};
+  PortId source_port;
+  hw::Qpn source;
+
+  // Of the WR, for rules and logs.
+  hw::Opcode opcode{};
+  bool signaled = false;
+  uint32_t message_length = 0;
+  uint64_t wr_id = 0;
+  const ArmedRule* refusal = nullptr;  // the target's device is to refuse it, with that status
+
+  // For delivery through shared memory.
+  bool patient = false;  // would rather wait a moment for a receive than be refused
+  bool careful = false;  // its memory may be unmapped, so only the kernel may touch it
+  enum class Execution : uint8_t { now, may_defer, resume } execution{};
+  PieceList landing;  // room for a READ's answer
+};
+
+// One that is `busy` is to be sent again, after `pause` if there is one.
+struct Reply : transport::Outcome {
+  bool local_fault = false;  // the sender's own memory is not mapped
+  Duration pause{};
+};
+
+// How long a request that finds the responder busy pauses, and for how long it keeps trying.
+inline constexpr Duration kBusyPause = std::chrono::microseconds(100);
+inline constexpr Duration kBusyLimit = std::chrono::seconds(1);
+
+}  // namespace sv::sim::net
