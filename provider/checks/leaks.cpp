@@ -1,5 +1,7 @@
 #include "provider/checks/leaks.h"
 
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "provider/checks/finding.h"
@@ -9,6 +11,9 @@
 
 namespace sv::provider {
 namespace {
+
+// The table of findings is small, and others must find room in it.
+constexpr size_t kMostSites = 32;
 
 // Under table_mutex(). Never destroyed, as it is read after the program's destructors have run.
 std::set<const LeakWatch*>& watches() {
@@ -40,10 +45,35 @@ LeakWatch::~LeakWatch() {
 
 void LeakWatch::report(std::string_view when) const {
   if (process_.is_inherited()) return;
-  const std::string list = list_by_kind(census_());
-  if (!list.empty())
-    report_at(process_, sim::Check::objects_leaked, 0, {},
-              sim::concat("objects were left ", when, " (", list, ")"));
+  struct Site {
+    Provenance provenance;
+    std::vector<std::string_view> kinds;
+  };
+  // The youngest come first: they hold the others, and are likeliest to have been forgotten.
+  std::vector<Site> sites;
+  std::map<uint64_t, size_t> places;
+  const std::vector<Leak> leaks = census_();
+  for (const auto& [kind, provenance] : leaks | std::views::reverse) {
+    const size_t place =
+        places.try_emplace(provenance.made_at.bits(), std::min(sites.size(), kMostSites))
+            .first->second;
+    if (place == sites.size()) sites.push_back({place < kMostSites ? provenance : Provenance{}});
+    if (provenance.refusal != 0 && place < kMostSites) sites[place].provenance = provenance;
+    sites[place].kinds.push_back(kind);
+  }
+  for (const auto& [provenance, kinds] : sites) {
+    const auto& [made_at, refused_at, refusal] = provenance;
+    sim::note(
+        process_.fabric(),
+        {.kind = sim::NoteKind::finding,
+         .owner = process_.id(),
+         .check = sim::Check::objects_leaked,
+         .site = made_at,
+         .related = {sim::Related{std::string_view("the destroy was refused at"), refused_at}}},
+        sim::concat("objects were left ", when, " (", list_by_kind(kinds), "), made ",
+                    made_at ? "here" : "in other places",
+                    refusal == 0 ? "" : "; a destroy failed with " + sim::os::describe(refusal)));
+  }
 }
 
 }  // namespace sv::provider

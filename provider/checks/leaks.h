@@ -8,11 +8,23 @@
 
 namespace sv::provider {
 
+// What is kept of an object under `--check`, in case it is left.
+struct Provenance {
+  sim::Frame made_at;
+  sim::Frame refused_at;  // the last destroy that failed
+  int refusal = 0;
+};
+
+struct Leak {
+  std::string_view kind;
+  Provenance provenance;
+};
+
 // Reports when it is destroyed, or at exit if that comes first.
 class LeakWatch {
  public:
-  // Gives the kind of each object that is left.
-  using Census = std::function<std::vector<std::string_view>()>;
+  // Gives each object that is left, the oldest first.
+  using Census = std::function<std::vector<Leak>()>;
 
   LeakWatch(sim::Process& process, Census census);
   LeakWatch(const LeakWatch&) = delete;

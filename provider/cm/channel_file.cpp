@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "provider/cm/acknowledgements.h"
 #include "provider/cm/entry.h"
 #include "provider/cm/executor.h"
 #include "provider/cm/last_reader.h"
@@ -72,13 +73,15 @@ class ChannelFile final : public DeviceFile {
       if (is_inherited) refuse(EACCES, "the event channel was made before fork(): make a new one");
       const cm::Command command = cm::decode(bytes);
       if (verb) pass_rules(*verb, command);
-      for (int tries = 0; !try_command(descriptor, command, tries < kLastEvents); ++tries) {
+      std::optional<cm::Deliveries::Debt> debt;
+      for (int tries = 0; !try_command(descriptor, command, tries < kLastEvents, debt); ++tries) {
         if (std::holds_alternative<cm::DestroyId>(command.request)) {
           wait_for_reader("an id was destroyed while another thread was coming for its event");
         } else if (const int error = wait_for_event(descriptor)) {
           return -error;
         }
       }
+      if (debt && verb) cm::explain_wait(manager_.process(), *verb, *debt);
       return static_cast<ssize_t>(bytes.size());
     } catch (const sim::Error& error) {
       explain(is_inherited ? *sim::current_process() : manager_.process(), verb, error);
@@ -148,12 +151,27 @@ class ChannelFile final : public DeviceFile {
     return id != nullptr && !id->unread.empty() && spares_reader_of(descriptor);
   }
 
-  bool try_command(int descriptor, const cm::Command& command, bool spares_reader) {
+  std::optional<cm::Deliveries::Debt> debt_of_leaving(Program& program,
+                                                      const cm::Command& command) {
+    const auto* const migration = std::get_if<cm::Migrate>(&command.request);
+    if (migration == nullptr && !std::holds_alternative<cm::DestroyId>(command.request)) return {};
+    if (migration != nullptr) program.channel_of(migration->from_descriptor);
+    const sim::cm::Id* id = manager_.ids().with_handle(command.id.value_or(UINT32_MAX));
+    if (id == nullptr) return {};
+    return (program.other ? program.other->deliveries_ : deliveries_).close(*id);
+  }
+
+  bool try_command(int descriptor, const cm::Command& command, bool spares_reader,
+                   std::optional<cm::Deliveries::Debt>& debt) {
     const bool reads = std::holds_alternative<cm::GetEvent>(command.request);
     const cm::LastReader::Busy busy(reads ? &last_reader_ : nullptr);
     Program program;  // outlives the turn, as it may hold the last pointer to a channel
     const Manager::Turn turn(manager_);
     if (spares_reader && would_strand_reader(descriptor, command)) return false;
+    if (reads && !channel_.events.empty()) {
+      deliveries_.add(manager_.process().fabric(), channel_.events.front());
+    }
+    debt = debt_of_leaving(program, command);
     const bool done = cm::execute(manager_, channel_, program, command);
     drop_spare_signals(descriptor);
     if (program.other) program.other->drop_spare_signals(program.other_descriptor);
@@ -193,6 +211,7 @@ class ChannelFile final : public DeviceFile {
   size_t signals_ = 0;  // bytes in the socket; guarded by the manager's turn
   std::atomic<bool> may_be_probe_;
   cm::LastReader last_reader_;
+  cm::Deliveries deliveries_;
 };
 
 // librdmacm starts by making a channel and an RDMA_PS_IB id of its own, to learn whether AF_IB

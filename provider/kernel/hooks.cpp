@@ -13,6 +13,8 @@
 #include "provider/kernel/netlink.h"
 #include "provider/kernel/verbs_node.h"
 #include "provider/preload/kernel_hooks.h"
+#include "sim/log/crash_handlers.h"
+#include "sim/log/endings.h"
 #include "sim/os/error.h"
 #include "sim/service/lifetime.h"
 #include "sim/sysfs/layout.h"
@@ -105,6 +107,9 @@ constexpr KernelHooks kHooks{
     // If we were loaded before libibverbs was, its look at a node is our chance to register.
     .node_seen = [] { uncancelled(abi::register_driver); },
     .refresh = [](const char* path) { uncancelled([=] { sysfs::refresh(path); }); },
+    .change_signal_action = sim::change_signal_action,
+    .exiting = sim::note_exit,
+    .sanitizer_error = sim::note_sanitizer_error,
 };
 
 __attribute__((constructor)) void start() {

@@ -23,6 +23,11 @@ struct KernelHooks {
   int (*open_netlink)(int type);
   void (*node_seen)();
   void (*refresh)(const char* sysfs_path);
+
+  // A signal handler may call these. The first leaves errno as `change` does.
+  void (*change_signal_action)(int number, void (*change)(void*), void* argument);
+  void (*exiting)(int status);
+  void (*sanitizer_error)();
 };
 
 inline constexpr const char* kProviderFile = "libshadowverbs.so";

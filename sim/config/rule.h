@@ -67,10 +67,23 @@ enum class HoldUntil : uint8_t { arm, receive, polls };
 
 // Picks devices, processes and QPs. What is left empty picks all.
 struct Party {
-  std::optional<uint32_t> device;         // its index in the fabric
+  // How many QPs a process had made when the rule was armed.
+  struct EarlierQps {
+    uint32_t process = 0;  // its order
+    uint32_t count = 0;
+
+    bool operator==(const EarlierQps&) const = default;
+  };
+
+  std::bitset<kMaxDevices> devices;       // by index in the fabric
   std::optional<uint32_t> process_order;  // from 1, by first use of the fabric
   FixedText<63> process_name;             // the last part of argv[0]
+  std::optional<uint32_t> rank;           // as its launcher numbers it
   std::optional<uint32_t> qp;             // from 1, by creation in its process
+  bool qp_since_arming = false;
+  std::array<EarlierQps, 16> earlier_qps;
+
+  bool has_device(uint32_t index) const { return devices.none() || devices[index % kMaxDevices]; }
 
   bool operator==(const Party&) const = default;
 };
@@ -81,6 +94,7 @@ struct Match {
   std::bitset<16> qp_types;
   std::bitset<hw::kOpcodeCount> opcodes;
   std::bitset<kVerbNames.size()> verbs;
+  std::bitset<IBV_QPS_ERR + 1> qp_states;  // that ibv_modify_qp asks for
   std::bitset<4> packet_kinds;
   std::bitset<11> cm_messages;
   Direction direction = Direction::out;
@@ -110,6 +124,7 @@ struct Rule {
   FixedText<95> name;    // may be empty
   FixedText<159> place;  // "file:line", for messages
   bool optional = false;
+  bool also = false;  // it fires beside the rule that wins a match
 
   Point on = Point::wr;
   Duration at{};  // of a time rule: since a device was first opened, or since arming if later

@@ -1,7 +1,7 @@
 #include "sim/device/listed_qp.h"
 
 #include "sim/device/recovery.h"
-#include "sim/process/registration.h"
+#include "sim/log/lives.h"
 
 namespace sv::sim {
 
@@ -23,7 +23,7 @@ ListedQp::~ListedQp() {
 }
 
 void ListedQp::list() {
-  context_->ordinal = ++ordinals().qps;
+  context_->ordinal = ++life(process_->fabric(), process_->record().life).qps_made;
   process_->numbers().point(number_, Ref<Numbered>(context_.ref().offset()));
 }
 

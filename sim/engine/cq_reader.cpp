@@ -23,7 +23,7 @@ void await_end_of_burst(const QpContext& qp) {
 std::shared_ptr<Shared<CqContext>> make_context(Process& process, uint32_t device) {
   auto context = std::make_shared<Shared<CqContext>>(process.arena());
   (*context)->device = static_cast<uint8_t>(device);
-  (*context)->ordinal = ++ordinals().cqs;
+  (*context)->ordinal = ++cqs_made();
   return context;
 }
 

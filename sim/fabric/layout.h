@@ -6,6 +6,7 @@
 
 #include "sim/config/config.h"
 #include "sim/fabric/counters.h"
+#include "sim/fabric/life_record.h"
 #include "sim/fabric/log_records.h"
 #include "sim/fabric/process_record.h"
 #include "sim/fabric/rule_record.h"
@@ -80,6 +81,8 @@ struct FabricHeader {
   alignas(kCacheLine) std::atomic<Time> first_open;  // 0 until then
   std::atomic<uint32_t> process_slots_used;
   std::atomic<uint32_t> process_orders;
+  std::atomic<uint32_t> lives;
+  std::atomic<bool> watches_crashes;
   std::atomic<uint32_t> next_number_block;
   std::atomic<uint32_t> rule_slots_used;
   std::atomic<uint32_t> rule_ids;
@@ -104,6 +107,7 @@ struct FabricLayout {
   FabricHeader header;
   alignas(4096) std::array<ProcessRecord, kMaxProcesses> processes;
   alignas(4096) std::array<RuleRecord, kMaxRules> rules;
+  alignas(4096) std::array<LifeRecord, kMaxLives> lives;
   alignas(4096) LogBody log;
   alignas(4096) std::array<SwitchFrame, kSwitchFrames> frames;
   CmRegion cm;

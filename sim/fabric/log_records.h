@@ -81,6 +81,7 @@ struct Site {
   uint8_t point;    // a Point: call, wr, recv or cm
   uint8_t what;     // a Verb for call, an Opcode for wr and recv, a CmMessage for cm
   uint8_t qp_type;  // 0 if there is no QP
+  bool tears_down;  // it moves a QP to ERR or RESET
   Subject subject;  // the first to pass it
   FixedText<63> program;
   Frame frame;  // for call and wr
@@ -156,12 +157,13 @@ struct EventSlot {
   Event event;
 };
 
+inline constexpr size_t kMaxNotes = 128;
+
 struct LogHeader {
-  FoldingTable<Note, 128> explanations;
-  FoldingTable<Note, 128> findings;
+  FoldingTable<Note, kMaxNotes> explanations;
+  FoldingTable<Note, kMaxNotes> findings;
   FoldingTable<FixedText<255>, 256> modules;
   FoldingTable<Stack, 2048> stacks;
-  FoldingTable<FixedText<63>, 256> programs;  // keyed by twice the process's order
   alignas(kCacheLine) std::atomic<uint64_t> events;
   std::atomic<uint64_t> early_end;  // see event_log.h; 0 until the first failure
 };

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 
 #include "sim/config/config.h"
 #include "sim/fabric/ids.h"
@@ -66,7 +67,9 @@ struct ProcessRecord {
   uint64_t pid_namespace;
   uint64_t guard_address;  // of a page that no other process, nor this one after exec, has mapped
   uint32_t order;          // from 1, by first use of the fabric
-  uint32_t key_salt;       // makes its keys differ from other processes'
+  uint32_t life;           // the number of its LifeRecord
+  std::optional<uint32_t> rank;
+  uint32_t key_salt;  // makes its keys differ from other processes'
   FixedText<63> name;
 
   std::atomic<Ref<std::byte>> cm_mailbox;  // the connection manager's, once it has one

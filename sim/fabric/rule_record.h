@@ -13,9 +13,11 @@ enum class Condition : uint8_t {
   on,
   device,
   process,
+  rank,
   qp,
   qp_type,
   kind,  // verb, packet kind, connection message or queue
+  qp_state,
   opcode,
   signaled,
   site,
@@ -33,7 +35,8 @@ struct RuleRecord {
   std::atomic<Condition> furthest;  // no event has yet passed this one
   std::atomic<uint64_t> matched;
   std::atomic<uint64_t> fired;
-  std::atomic<uint64_t> claimed;  // of the firings that a whole run shares
+  std::atomic<uint32_t> beaten_by;  // the rule that last fired in its place
+  std::atomic<uint64_t> claimed;    // of the firings that a whole run shares
 
   // Counts the broadcasts that every process is to carry out on its own objects.
   std::atomic<uint32_t> broadcasts;
@@ -50,6 +53,7 @@ struct RuleRecord {
     armed_at = now;
     rule = next;
     furthest = Condition::on;
+    beaten_by = 0;
     matched = fired = claimed = downed_ports = 0;
     broadcasts = silenced_count = 0;
     broadcast_device = 0;

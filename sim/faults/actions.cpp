@@ -125,6 +125,27 @@ void perform(Process& process, const ArmedRule& rule, const FaultTarget& target)
   }
 }
 
+void perform_also(Process& process, const Firing& rule, const Identity& party) {
+  Fabric& fabric = process.fabric();
+  if (is_impairment(rule->action)) return begin_impairment(fabric, *rule, rule->hold(), &party);
+  if (is_for_connection_manager(rule->action) ||
+      (rule->action == Action::async_event && is_port_event(rule->event))) {
+    return perform(process, *rule, {party, process.id()});
+  }
+  process.timers().at(fabric.now(), [&process, &fabric, rule, party] {
+    fabric.for_each_process([&](ProcessId owner) {
+      if (fabric.process(owner).order != party.process) return;
+      QpAction action(fabric, *rule, owner, Queue::send);
+      const auto apply = [&](ProcessId, QpContext& qp) {
+        if (party.qp != 0 ? qp.ordinal == party.qp : qp.port.device == party.port.device) {
+          action.apply(qp);
+        }
+      };
+      if (const PeerAccess access{process, owner}) for_each_qp(fabric, apply, owner);
+    });
+  });
+}
+
 bool obey_broadcast(Process& process, const Rule& rule) {
   if (is_impairment(rule.action) || is_for_connection_manager(rule.action)) return false;
   return rule.action == Action::async_event && is_port_event(rule.event)

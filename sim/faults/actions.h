@@ -22,6 +22,9 @@ struct FaultTarget {
 
 void perform(Process& process, const ArmedRule& rule, const FaultTarget& target);
 
+// For a rule that fires beside another. It takes no lock, so it acts on QPs a moment later.
+void perform_also(Process& process, const Firing& rule, const Identity& party);
+
 // This process's part of what a rule has broadcast. False if there was nothing to act on.
 bool obey_broadcast(Process& process, const Rule& rule);
 

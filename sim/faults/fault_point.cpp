@@ -19,7 +19,8 @@ bool allows(const std::bitset<Size>& set, size_t value) {
 
 uint32_t sort_of(const Occasion& occasion) {
   return occasion.kind | (occasion.opcode ? static_cast<uint32_t>(*occasion.opcode) + 1 : 0) << 8 |
-         (occasion.signaled ? static_cast<uint32_t>(*occasion.signaled) + 1 : 0) << 16;
+         (occasion.signaled ? static_cast<uint32_t>(*occasion.signaled) + 1 : 0) << 16 |
+         (occasion.qp_state ? static_cast<uint32_t>(*occasion.qp_state) + 1 : 0) << 24;
 }
 
 void note_progress(const ArmedRule& rule, Condition reached) {
@@ -68,6 +69,9 @@ Condition FaultPoint::first_mismatch(const Rule& rule, const Occasion& occasion)
       (point_ == Point::cqe && match.queue && *match.queue != static_cast<Queue>(occasion.kind))) {
     return Condition::kind;
   }
+  if (!allows(match.qp_states, occasion.qp_state.value_or(IBV_QPS_UNKNOWN))) {
+    return Condition::qp_state;
+  }
   if (!allows(match.opcodes, occasion.opcode ? static_cast<size_t>(*occasion.opcode) : SIZE_MAX)) {
     return Condition::opcode;
   }
@@ -105,14 +109,16 @@ Firing FaultPoint::decide(const Occasion& occasion, std::span<std::atomic<uint64
   if (fabric.records(Recording::sites) && direction_ == Direction::out && point_ != Point::packet &&
       point_ != Point::cqe) {
     const bool by_opcode = point_ == Point::wr || point_ == Point::recv;
-    record_site(fabric,
-                {.point = static_cast<uint8_t>(point_),
-                 .what = by_opcode ? static_cast<uint8_t>(occasion.opcode.value_or(hw::Opcode{}))
-                                   : occasion.kind,
-                 .qp_type = party_.qp_type,
-                 .subject = {party_.process, party_.qp},
-                 .program = party_.program,
-                 .frame = has_caller(point_) ? calling_site(fabric) : Frame{}});
+    record_site(
+        fabric,
+        {.point = static_cast<uint8_t>(point_),
+         .what = by_opcode ? static_cast<uint8_t>(occasion.opcode.value_or(hw::Opcode{}))
+                           : occasion.kind,
+         .qp_type = party_.qp_type,
+         .tears_down = occasion.qp_state == IBV_QPS_ERR || occasion.qp_state == IBV_QPS_RESET,
+         .subject = {party_.process, party_.qp},
+         .program = party_.program,
+         .frame = has_caller(point_) ? calling_site(fabric) : Frame{}});
   }
   const Candidates& candidates = candidates_for(occasion);
   if (!candidates.hull.holds(occasion.length, occasion.wr_id.value_or(0))) return nullptr;
@@ -130,38 +136,43 @@ Firing FaultPoint::decide(const Occasion& occasion, std::span<std::atomic<uint64
       continue;
     }
     note_progress(*rule, Condition::selector);
-    if (selects(*rule, winner == nullptr, shared)) winner = rule;
+    if (!selects(*rule, rule->also ? nullptr : winner.get(), shared)) continue;
+    if (rule->also) {
+      perform_also(process_, rule, party_);
+    } else {
+      winner = rule;
+    }
   }
   return winner;
 }
 
 // Finds where the rule's counts are kept.
-bool FaultPoint::selects(const ArmedRule& rule, bool may_fire,
+bool FaultPoint::selects(const ArmedRule& rule, const ArmedRule* winner,
                          std::span<std::atomic<uint64_t>> shared) {
   const RuleHold hold = rule.hold();
   if (!hold.is_armed()) return false;
   const uint64_t matched_before = rule.record->matched++;
   if (rule.selector.per_run) {
     Tally whole_run{matched_before, rule.record->fired};
-    return selects(rule, may_fire, whole_run);
+    return selects(rule, winner, whole_run);
   }
   if (point_ == Point::call || point_ == Point::cm) {
-    return process_.rules().with_tally(
-        rule.id, [&](Tally& tally) { return selects(rule, may_fire, tally); });
+    return process_.rules().with_tally(rule.id,
+                                       [&](Tally& tally) { return selects(rule, winner, tally); });
   }
   const auto words = shared_tally(process_.rules(), rule.id, shared);
-  if (words.empty()) return selects(rule, may_fire, tallies_[rule.id]);
+  if (words.empty()) return selects(rule, winner, tallies_[rule.id]);
   Tally tally{words[0] & ((uint64_t{1} << kIdShift) - 1), words[1]};
-  const bool fires = selects(rule, may_fire, tally);
+  const bool fires = selects(rule, winner, tally);
   words[0] = uint64_t{rule.id} << kIdShift | tally.matched;
   words[1] = tally.fired;
   return fires;
 }
 
-bool FaultPoint::selects(const ArmedRule& rule, bool may_fire, Tally& tally) const {
+bool FaultPoint::selects(const ArmedRule& rule, const ArmedRule* winner, Tally& tally) const {
   const Selector& selector = rule.selector;
   const uint64_t number = ++tally.matched;
-  if (!may_fire || number <= selector.after || tally.fired >= selector.times) return false;
+  if (number <= selector.after || tally.fired >= selector.times) return false;
   const uint64_t place = number - selector.after;
   if (selector.nth != 0 && place != selector.nth) return false;
   if (selector.every > 1 && place % selector.every != 0) return false;
@@ -169,6 +180,10 @@ bool FaultPoint::selects(const ArmedRule& rule, bool may_fire, Tally& tally) con
   Fabric& fabric = process_.fabric();
   const uint64_t stream = selector.per_run ? 0 : mix(party_.qp, stream_);
   if (fraction(mix(fabric.config().seed, rule.id, stream, number)) >= selector.probability) {
+    return false;
+  }
+  if (winner != nullptr) {
+    rule.record->beaten_by = winner->id;
     return false;
   }
   if (selector.per_run && rule.record->claimed++ >= selector.times) return false;
@@ -189,10 +204,11 @@ int obey_at_call(Process& process, const ArmedRule& rule, const Identity& party,
   return 0;
 }
 
-void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp) {
+void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp,
+               std::optional<ibv_qp_state> qp_state) {
   if (!process.rules().watches(verb)) return;
-  const Firing rule =
-      FaultPoint(process, Point::call, party).decide({.kind = static_cast<uint8_t>(verb)});
+  const Firing rule = FaultPoint(process, Point::call, party)
+                          .decide({.kind = static_cast<uint8_t>(verb), .qp_state = qp_state});
   if (!rule) return;
   if (const int number = obey_at_call(process, *rule, party, qp)) {
     throw Error(number, injected_by(*rule).text, true);

@@ -18,6 +18,7 @@ struct Occasion {
   std::optional<bool> signaled;
   std::optional<uint64_t> wr_id;
   uint64_t length = 0;
+  std::optional<ibv_qp_state> qp_state;  // that ibv_modify_qp asks for
 };
 
 // Spans what some rules ask of length and wr_id, so that one test turns most occasions away.
@@ -68,8 +69,9 @@ class FaultPoint {
   Candidates select(const Occasion& occasion, bool happens) const;
   const Candidates& candidates_for(const Occasion& occasion);
   Condition first_mismatch(const Rule& rule, const Occasion& occasion) const;
-  bool selects(const ArmedRule& rule, bool may_fire, std::span<std::atomic<uint64_t>> shared);
-  bool selects(const ArmedRule& rule, bool may_fire, Tally& tally) const;
+  bool selects(const ArmedRule& rule, const ArmedRule* winner,
+               std::span<std::atomic<uint64_t>> shared);
+  bool selects(const ArmedRule& rule, const ArmedRule* winner, Tally& tally) const;
 
   Process& process_;
   const Point point_;
@@ -83,7 +85,8 @@ class FaultPoint {
 
 // Asks the `call` point of a verb that is off the data path, and does what fires: sleeps for a
 // delay, performs a device action, throws sim::Error for an errno.
-void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp = nullptr);
+void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp = nullptr,
+               std::optional<ibv_qp_state> qp_state = {});
 
 // The same for a firing already decided; it gives the errno, or 0.
 int obey_at_call(Process& process, const ArmedRule& rule, const Identity& party, QpContext* qp);

@@ -14,10 +14,10 @@ uint64_t bit_of(PortId port) {
   return uint64_t{1} << index_of(port);
 }
 
-uint64_t chosen_ports(const Fabric& fabric, std::optional<uint32_t> device, uint32_t number) {
+uint64_t chosen_ports(const Fabric& fabric, const Party& party, uint32_t number) {
   uint64_t ports = 0;
   fabric.for_each_port([&](PortId port) {
-    if (device.value_or(port.device) == port.device && (number == 0 || number == port.number))
+    if (party.has_device(port.device) && (number == 0 || number == port.number))
       ports |= bit_of(port);
   });
   return ports;
@@ -101,7 +101,7 @@ void take_step(Fabric& fabric, RuleRecord& record) {
 
 Identity identity_of(const Fabric& fabric, ProcessId process, PortId port) {
   const ProcessRecord& record = fabric.process(process);
-  return {.port = port, .process = record.order, .program = record.name};
+  return {.port = port, .process = record.order, .program = record.name, .rank = record.rank};
 }
 
 Identity identity_of(const Fabric& fabric, ProcessId owner, const QpContext& qp) {
@@ -112,13 +112,17 @@ Identity identity_of(const Fabric& fabric, ProcessId owner, const QpContext& qp)
 }
 
 Condition first_mismatch(const Party& party, const Identity& identity) {
-  if (party.device && *party.device != identity.port.device) return Condition::device;
+  if (!party.has_device(identity.port.device)) return Condition::device;
   if (party.process_order && *party.process_order != identity.process) return Condition::process;
   if (!party.process_name.empty() && party.process_name != identity.program) {
     return Condition::process;
   }
-  if (party.qp && *party.qp != identity.qp) return Condition::qp;
-  return Condition::qp_type;
+  if (party.rank && party.rank != identity.rank) return Condition::rank;
+  if (!party.qp) return Condition::qp_type;
+  const auto earlier =
+      std::ranges::find(party.earlier_qps, identity.process, &Party::EarlierQps::process);
+  const uint32_t passed_over = earlier != party.earlier_qps.end() ? earlier->count : 0;
+  return *party.qp + passed_over == identity.qp ? Condition::qp_type : Condition::qp;
 }
 
 DropReason obstacle_between(const Fabric& fabric, const Identity& from, const Identity& to) {
@@ -152,15 +156,16 @@ bool is_impairment(Action action) { return action >= Action::port_down; }
 
 void begin_impairment(Fabric& fabric, const Rule& rule, const RuleHold& hold,
                       const Identity* subject) {
-  const auto device = subject != nullptr ? subject->port.device : rule.match.party.device;
+  Party chosen = rule.match.party;
+  if (subject != nullptr) chosen.devices.reset().set(subject->port.device % kMaxDevices);
   fabric.header().impairments = 1;
   if (rule.action == Action::port_up) {
-    const uint64_t ports = chosen_ports(fabric, device, rule.port);
+    const uint64_t ports = chosen_ports(fabric, chosen, rule.port);
     for (RuleRecord& record : rule_records(fabric)) record.downed_ports &= ~ports;
     settle_ports(fabric);
   } else if (rule.action == Action::device_fatal) {
     for (uint32_t index = 0; index < fabric.config().device_count; ++index) {
-      if (device.value_or(index) == index) fail_device(fabric, {static_cast<uint8_t>(index)});
+      if (chosen.has_device(index)) fail_device(fabric, {static_cast<uint8_t>(index)});
     }
   } else if (hold.is_armed()) {
     RuleRecord& record = hold.record();
@@ -168,7 +173,7 @@ void begin_impairment(Fabric& fabric, const Rule& rule, const RuleHold& hold,
       record.silenced[record.silenced_count++ % record.silenced.size()] = subject->process;
     }
     if (rule.action == Action::port_down)
-      record.downed_ports |= chosen_ports(fabric, device, rule.port);
+      record.downed_ports |= chosen_ports(fabric, chosen, rule.port);
     // Before any event, on which the program may exit.
     record.ends_at = rule.duration ? fabric.now() + *rule.duration : kNever;
     if (rule.action == Action::port_down) settle_ports(fabric);

@@ -13,6 +13,7 @@ struct Identity {
   FixedText<63> program;
   uint32_t qp = 0;  // its ordinal; 0 if there is none
   uint8_t qp_type = 0;
+  std::optional<uint32_t> rank;
 };
 
 Identity identity_of(const Fabric& fabric, ProcessId process, PortId port);

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "sim/config/names.h"
+#include "sim/faults/actions.h"
 #include "sim/faults/impairments.h"
 #include "sim/log/event_log.h"
+#include "sim/log/lives.h"
 #include "sim/os/error.h"
 #include "sim/os/file_lock.h"
 
@@ -36,8 +38,9 @@ std::string_view failed_key(const RuleStatus& status) {
     if (!match.wr_id) return "length";
     return match.min_length == 0 && match.max_length == UINT64_MAX ? "wr_id" : "wr_id and length";
   }
-  static constexpr auto kKeys = std::to_array<std::string_view>(
-      {"", "device", "process", "qp", "qp_type", "", "opcode", "signaled", "site"});
+  static constexpr auto kKeys =
+      std::to_array<std::string_view>({"", "device", "process", "rank", "qp", "qp_type", "",
+                                       "qp_state", "opcode", "signaled", "site"});
   return name_in(kKeys, status.furthest);
 }
 
@@ -47,14 +50,42 @@ std::string describe_selector(const Selector& selector) {
   if (selector.nth != 0) text += concat(", nth ", selector.nth);
   if (selector.every != 1) text += concat(", every ", selector.every);
   if (selector.probability < 1) text += ", its probability";
-  return text.empty() ? "an earlier rule, which fired instead" : text.substr(2);
+  return text.empty() ? "its \"times\"" : text.substr(2);
+}
+
+std::string label_of(const Fabric& fabric, uint32_t id) {
+  for (const RuleRecord& record : rule_records(fabric)) {
+    if (record.id == id) return sim::label_of(record.rule);
+  }
+  return "a rule since removed";
+}
+
+// A process that has closed its last device goes on counting when it opens another.
+void count_earlier_qps(const Fabric& fabric, Party& party) {
+  if (!party.qp_since_arming) return;
+  size_t used = 0;
+  for_each_life(fabric, 0, [&](const LifeRecord& life) {
+    const bool has_ended =
+        life.exited_at.load() != Time{} || os::call(SYS_kill, life.pid.load(), 0) == -ESRCH;
+    if (life.qps_made == 0 || has_ended) return;
+    if (used == party.earlier_qps.size()) {
+      refuse(ENOSPC, "a rule can count QPs since its arming while ", used,
+             " processes at most have made any");
+    }
+    party.earlier_qps[used++] = {life.order, life.qps_made};
+  });
 }
 
 }  // namespace
 
-std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> rules) {
+std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> given) {
   std::vector<uint32_t> ids;
-  if (rules.empty()) return ids;
+  if (given.empty()) return ids;
+  std::vector<Rule> rules(given.begin(), given.end());
+  for (Rule& rule : rules) {
+    for (Party* party : {&rule.match.party, &rule.from, &rule.to})
+      count_earlier_qps(fabric, *party);
+  }
   const os::FileLock lock(fabric.folder() + "/rules.lock");
   const auto used = rule_records(fabric);
   std::vector<RuleRecord*> slots;
@@ -99,12 +130,18 @@ std::vector<RuleStatus> list_rules(const Fabric& fabric) {
     const RuleHold hold(record, record.id);
     if (!hold.is_armed()) continue;
     rules.push_back({hold.id(), record.rule, record.matched, record.fired, record.furthest});
+    if (record.beaten_by != 0) rules.back().beaten_by = label_of(fabric, record.beaten_by);
   }
   std::ranges::sort(rules, {}, &RuleStatus::id);
   return rules;
 }
 
 std::string why_never_fired(const RuleStatus& status) {
+  if (!status.beaten_by.empty()) {
+    return concat("it was due, but ", status.beaten_by,
+                  " comes before it and fired on the same match",
+                  is_general(status.rule.action) ? R"(; add "also": true to have both)" : "");
+  }
   if (status.matched != 0) {
     return concat("it matched ", counted(status.matched, "time"),
                   " in all, and was passed over by ", describe_selector(status.rule.selector));

@@ -11,7 +11,7 @@ namespace sv::sim {
 
 // Gives their ids. A port, path or device that a rule cuts at time 0 is cut when this returns.
 // Throws ENOSPC, arming none, if there would be more than kMaxRules.
-std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> rules);
+std::vector<uint32_t> arm_rules(Fabric& fabric, std::span<const Rule> given);
 
 // Also ends what the rule has cut. False if there is no such rule.
 bool remove_rule(Fabric& fabric, uint32_t id);
@@ -22,12 +22,13 @@ struct RuleStatus {
   uint64_t matched;
   uint64_t fired;
   Condition furthest;
+  std::string beaten_by;  // the label of the rule that last fired in its place
 };
 
 // In order of arming.
 std::vector<RuleStatus> list_rules(const Fabric& fabric);
 
-// Names the condition that never matched.
+// Names the condition that never matched, or the rule that fired in its place.
 std::string why_never_fired(const RuleStatus& status);
 
 // Its name, or else its place.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/log/event_log.h"
+#include "sim/log/lives.h"
 #include "sim/log/stack.h"
 #include "sim/os/hash.h"
 
@@ -25,9 +26,10 @@ uint64_t hash_without_numbers(std::string_view text) {
 template <class Table>
 Notes read(const Table& table) {
   Notes result{.left_out = table.left_out};
-  for (const auto& entry : table.entries) {
+  for (size_t index = 0; index < table.entries.size(); ++index) {
+    const auto& entry = table.entries[index];
     if (entry.sequence == 0) continue;
-    result.notes.push_back({entry.value, entry.sequence, entry.count, entry.latest});
+    result.notes.push_back({entry.value, index, entry.sequence, entry.count, entry.latest});
   }
   std::ranges::sort(result.notes, {}, &ReadNote::sequence);
   return result;
@@ -43,7 +45,7 @@ void note(Fabric& fabric, const NoteAbout& about, std::string_view text) {
   auto& table = about.kind == NoteKind::finding ? log.findings : log.explanations;
   const uint64_t key = mix(about.kind, hash_without_numbers(text), hash_text(process.name.view()),
                            about.site.bits());
-  table.add(key, now, [&](Note& entry) {
+  const auto* const added = table.add(key, now, [&](Note& entry) {
     entry = {.kind = about.kind,
              .check = static_cast<uint8_t>(about.check),
              .injected = about.injected,
@@ -55,22 +57,13 @@ void note(Fabric& fabric, const NoteAbout& about, std::string_view text) {
              .related = about.related};
     if (about.with_stack) capture_stack(fabric, entry.stack);
   });
+  if (added == nullptr) return;
+  LifeRecord& owner = life(fabric, process.life);
+  (&table == &log.findings ? owner.findings : owner.explanations).add(added - table.entries.data());
 }
 
 Notes read_explanations(const Fabric& fabric) { return read(fabric.header().log.explanations); }
 
 Notes read_findings(const Fabric& fabric) { return read(fabric.header().log.findings); }
-
-std::string program_name(const Fabric& fabric, uint32_t order) {
-  for (const auto& entry : fabric.header().log.programs.entries) {
-    if (entry.sequence != 0 && entry.key / 2 == order) return std::string(entry.value.view());
-  }
-  return {};
-}
-
-void record_program_name(Fabric& fabric, uint32_t order, std::string_view name) {
-  fabric.header().log.programs.add(uint64_t{order} * 2, {},
-                                   [&](FixedText<63>& text) { text = name; });
-}
 
 }  // namespace sv::sim

@@ -24,6 +24,7 @@ struct NoteAbout {
 void note(Fabric& fabric, const NoteAbout& about, std::string_view text);
 
 struct ReadNote : Note {
+  size_t entry;       // as a NoteSet has it
   uint32_t sequence;  // from 1, within its table
   uint64_t count;
   Time latest;
@@ -36,9 +37,5 @@ struct Notes {
 
 Notes read_explanations(const Fabric& fabric);
 Notes read_findings(const Fabric& fabric);
-
-// By a process's order; it is known after the process has gone. Empty if it is not known.
-std::string program_name(const Fabric& fabric, uint32_t order);
-void record_program_name(Fabric& fabric, uint32_t order, std::string_view name);
 
 }  // namespace sv::sim

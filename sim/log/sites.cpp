@@ -7,8 +7,8 @@
 namespace sv::sim {
 
 void record_site(Fabric& fabric, const Site& site) {
-  const uint64_t key =
-      mix(site.point, site.what, site.qp_type, site.frame.bits(), hash_text(site.program.view()));
+  const uint64_t key = mix(site.point, site.what, site.qp_type, site.tears_down, site.frame.bits(),
+                           hash_text(site.program.view()));
   fabric.layout().log.sites.add(key, {}, [&](Site& entry) { entry = site; });
 }
 

@@ -21,7 +21,7 @@ Frame calling_site_and_callers(Fabric& fabric);
 
 Stack stack_of(const Fabric& fabric, Frame site);
 
-// The frame's offset is that of a return address, as addr2line takes them for this file.
+// The frame's offset is that of a return address, in the addresses of that file.
 std::string module_path(const Fabric& fabric, Frame frame);
 
 // As a rule's match.site has it: "file name+0xoffset".

@@ -35,4 +35,12 @@ long call_unchecked(long number, Arguments... arguments) {
 #endif
 }
 
+inline bool is_under_valgrind() {
+#ifdef RUNNING_ON_VALGRIND
+  return RUNNING_ON_VALGRIND != 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace sv::sim::os

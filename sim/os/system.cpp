@@ -23,7 +23,10 @@ timespec to_timespec(std::chrono::nanoseconds duration) {
 }  // namespace
 
 Descriptor open(const std::string& path, int flags) {
-  return Descriptor(call(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0600));
+  Descriptor file(call(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0600));
+  // The umask may have taken away the user's own rights.
+  if (file && (flags & O_CREAT) != 0) call(SYS_fchmod, file.get(), 0600);
+  return file;
 }
 
 std::optional<std::string> read_file(const std::string& path) {

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "sim/fabric/reaper.h"
-#include "sim/log/notes.h"
+#include "sim/log/lives.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 #include "sim/os/system.h"
@@ -64,9 +64,8 @@ const Self& describe_self(Fabric& fabric) {
   static Self self;
   if (self.pid != getpid()) {
     self = {getpid(), ++fabric.header().process_orders, map_guard_page()};
-    record_program_name(fabric, self.order, program_invocation_short_name);
     admit_siblings(fabric);
-    ordinals().qps = ordinals().cqs = 0;
+    cqs_made() = 0;
   }
   return self;
 }
@@ -80,6 +79,9 @@ void fill_record(Fabric& fabric, ProcessId id, const Self& self) {
   record.pid_namespace = pid_namespace();
   record.guard_address = self.guard_address;
   record.order = self.order;
+  record.life = begin_life(fabric);
+  record.rank = life(fabric, record.life).rank;
+  life(fabric, record.life).order = self.order;
   record.key_salt = static_cast<uint32_t>(mix(id.value()));
   record.name = FixedText<63>(program_invocation_short_name);
   record.next_deadline = kNever;
@@ -87,9 +89,9 @@ void fill_record(Fabric& fabric, ProcessId id, const Self& self) {
 
 }  // namespace
 
-Ordinals& ordinals() {
-  static Ordinals counts;
-  return counts;
+std::atomic<uint32_t>& cqs_made() {
+  static std::atomic<uint32_t> count;
+  return count;
 }
 
 ProcessId register_process(Fabric& fabric) {

@@ -6,13 +6,9 @@
 
 namespace sv::sim {
 
-// How many the program has made. They go on counting when it closes its last device and opens
-// another, and start again in a forked child.
-struct Ordinals {
-  std::atomic<uint32_t> qps;
-  std::atomic<uint32_t> cqs;
-};
-Ordinals& ordinals();
+// It goes on counting when the program closes its last device and opens another, and starts again
+// in a forked child.
+std::atomic<uint32_t>& cqs_made();
 
 ProcessId register_process(Fabric& fabric);
 void unregister_process(Fabric& fabric, ProcessId id);

@@ -1,12 +1,14 @@
 #include "sim/service/lifetime.h"
 
-#include <csignal>
 #include <future>
 #include <thread>
 
 #include "sim/faults/impairments.h"
+#include "sim/log/crash_handlers.h"
+#include "sim/log/endings.h"
 #include "sim/os/error.h"
 #include "sim/os/sanitizer.h"
+#include "sim/os/system.h"
 #include "sim/process/registration.h"
 #include "sim/service/service.h"
 
@@ -36,20 +38,6 @@ Fabric& open_fabric(Globals& state) {
   state.fabric = Fabric::open(folder);
   return *state.fabric;
 }
-
-// A new thread starts with its maker's mask, and must never take the program's signals.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved_);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
-
- private:
-  sigset_t saved_{};
-};
 
 // A child gets no service thread, so that must not be inside an allocator: not every one, ASan's
 // for instance, frees its locks at a fork. The wait is short, as the forking thread may be in its
@@ -121,7 +109,8 @@ std::shared_ptr<Process> start() {
   std::thread thread;
   Running* running = nullptr;
   try {
-    const SignalsBlocked blocked;
+    // A new thread starts with its maker's mask, and must never take the program's signals.
+    const os::SignalsBlocked blocked;
     thread = std::thread(live, std::move(started));
     running = result.get();
   } catch (const std::system_error& error) {
@@ -135,6 +124,8 @@ std::shared_ptr<Process> start() {
                                    &running->service.process());
   globals().latest = &running->service;
   globals().process = process;
+  note_endings(fabric);
+  install_crash_handlers(fabric);
   return process;
 }
 

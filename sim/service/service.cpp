@@ -1,11 +1,13 @@
 #include "sim/service/service.h"
 
 #include <sys/prctl.h>
+#include <sys/time.h>
 
 #include "sim/device/qp_errors.h"
 #include "sim/device/recovery.h"
 #include "sim/fabric/reaper.h"
 #include "sim/faults/actions.h"
+#include "sim/log/lives.h"
 #include "sim/os/last_thread.h"
 #include "sim/net/switch_buffer.h"
 #include "sim/process/peer_access.h"
@@ -71,6 +73,10 @@ void Service::tidy() {
   reap_dead(fabric_);
   net::trim_frames(process_);
   process_.measure_load();
+  // /proc does not show it, and a process that waits for it is not deadlocked.
+  if (itimerval alarm{}; fabric_.header().watches_crashes && getitimer(ITIMER_REAL, &alarm) == 0) {
+    life(fabric_, process_.record().life).has_alarm = timerisset(&alarm.it_value);
+  }
   os::exit_if_alone();
 }
 

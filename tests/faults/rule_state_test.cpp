@@ -33,6 +33,41 @@ TEST_CASE("a time rule with no time has acted when it is armed, and never acts a
   CHECK(pair.local.qp.state() == IBV_QPS_RTS);
 }
 
+TEST_CASE("a rule can count QPs from its arming") {
+  const Pair earlier;
+  const Armed rule(R"({"on": "call", "do": "errno", "errno": "EIO",
+                       "match": {"verb": "ibv_post_send", "qp": 1, "qp_since": "arming"}})");
+  const Pair later;
+  CHECK(earlier.local.qp.try_post(earlier.write(1)) == 0);
+  CHECK(later.local.qp.try_post(later.write(1)) == EIO);
+}
+
+TEST_CASE("a rule that loses its match says to which, and with \"also\" it fires too") {
+  const Pair pair;
+  const std::string second = R"({"on": "call", "match": {"verb": "ibv_post_send"}, "nth": 1,
+                                 "do": "qp_error")";
+  const Armed first(R"({"name": "refusal", "on": "call", "match": {"verb": "ibv_post_send"},
+                        "do": "errno", "errno": "EIO"})");
+  const Armed beaten(second + "}");
+  CHECK(pair.local.qp.try_post(pair.write(1)) == EIO);
+  CHECK(shadowverbs_wait(beaten.id(), 0) == -1);
+  CHECK(std::string(shadowverbs_error()).find("refusal") != std::string::npos);
+  CHECK(pair.local.qp.state() == IBV_QPS_RTS);
+
+  const Armed beside(second + R"(, "also": true})");
+  CHECK(pair.local.qp.try_post(pair.write(1)) == EIO);
+  CHECK(beside.fired() == 1);
+  while (pair.local.qp.state() != IBV_QPS_ERR) std::this_thread::yield();
+}
+
+TEST_CASE("a rule can tell ibv_modify_qp's states apart, and takes a list of devices") {
+  const Pair pair;
+  const Armed rule(R"({"on": "call", "do": "delay", "for": "1us",
+                       "match": {"verb": "ibv_modify_qp", "qp_state": "RTR", "device": ["shadow0", 0]}})");
+  pair.reconnect();
+  CHECK(rule.fired() == 2);
+}
+
 TEST_CASE("what a disarmed rule did is not put down to the next") {
   const Pair busy;
   std::jthread poster([&](const std::stop_token& stop) {

@@ -83,6 +83,15 @@ TEST_CASE_FIXTURE(Outside, "an installed tree works after a move, at an awkward 
   CHECK(!maps.printed(build_path("")));
 }
 
+TEST_CASE_FIXTURE(Outside, "a kept fabric outlasts a move of the installation") {
+  expect({"cmake", "--install", build_path(""), "--prefix", folder / "at first"}, 0);
+  user.environment.push_back("SHADOWVERBS_TMPDIR=" + folder.path());
+  expect({folder / "at first/bin/shadowverbs", "env", "--fabric", "kept"}, 0, "", user);
+  fs::rename(folder / "at first", folder / "at last");
+  expect({folder / "at last/bin/shadowverbs", "run", "--fabric", "kept", "--", "ibv_devinfo"}, 0,
+         "PORT_ACTIVE", user);
+}
+
 TEST_CASE_FIXTURE(Outside, "find_package gives shadowverbs_add_test") {
   expect({"cmake", "--install", build_path(""), "--prefix", folder / "prefix"}, 0);
   check_consumer({"-DCMAKE_PREFIX_PATH=" + folder / "prefix"});

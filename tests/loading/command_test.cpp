@@ -101,6 +101,7 @@ TEST_CASE("a value that would be ignored is refused") {
 
 TEST_CASE("output that cannot be written is an error") {
   expect({"sh", "-c", "exec \"$0\" manual >/dev/full", shadowverbs_path()}, 125, "cannot write");
+  expect({"sh", "-c", "exec \"$0\" traces >/dev/full", shadowverbs_path()}, 125, "No space left");
 }
 
 TEST_CASE("bash completes subcommands, options and values") {

@@ -62,6 +62,15 @@ TEST_CASE_FIXTURE(Store, "each run has a private fabric, which goes with it") {
   CHECK(fabrics().empty());
 }
 
+TEST_CASE_FIXTURE(Store,
+                  "a narrow umask is the command's, and harms neither this run nor the next") {
+  launch.unprivileged = true;
+  for (const std::string mask : {"0177", "0777", "0022"}) {
+    expect(shell("umask " + mask + "; shadowverbs run -- sh -c 'ibv_devinfo >/dev/null && umask'"),
+           0, mask, launch);
+  }
+}
+
 TEST_CASE_FIXTURE(Store, "runs share a named fabric, and the last to leave judges its rules") {
   const Words options{"--fabric", "lab", "--trace", kTrace};
   Stay first(*this, options);

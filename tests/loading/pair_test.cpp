@@ -1,7 +1,9 @@
 // `shadowverbs run --server`.
 #include "support/pair.h"
 
+#include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "support/expect.h"
 #include "support/files.h"
@@ -51,6 +53,26 @@ TEST_CASE("a server that never listens is reported") {
   expect(on_device({"true"}, {"--server", "exit 4"}), 4, "before it listened");
   expect(on_device({"true"}, {"--server", "true"}), 125, "before it listened");
   expect(on_device({"true"}, {"--server", "sleep 600", "--timeout", "100ms"}), 124, "timed out");
+  const Process waiting(on_device({"true"}, {"--server", "sleep 600"}));
+  CHECK(waiting.wait_for_output("still waiting for the server to listen"));
+}
+
+TEST_CASE("a reader that stalls holds up neither --timeout nor SIGTERM") {
+  const TempFolder folder;
+  const std::string stalled = "mkfifo out; exec 3<>out; exec \"$@\" >out";
+  const auto with_stalled_reader = [&](const Words& options) {
+    std::filesystem::remove(folder / "out");
+    Words words{"sh", "-c", stalled, "sh"};
+    std::ranges::copy(without_waiting("yes", "head -c 65536 /dev/zero; >full; sleep 600", options),
+                      std::back_inserter(words));
+    return words;
+  };
+  expect(with_stalled_reader({"--timeout", "1"}), 124, "timed out", {.folder = folder.path()});
+  std::filesystem::remove(folder / "full");
+  Process pair(with_stalled_reader({}), {.folder = folder.path()});
+  REQUIRE(pair.wait_until([&] { return std::filesystem::exists(folder / "full"); }));
+  pair.signal(SIGTERM);
+  CHECK(pair.wait().status == 128 + SIGTERM);
 }
 
 TEST_CASE("the status is that of a crash, or else of the side that failed") {

@@ -94,6 +94,21 @@ TEST_CASE("signals are passed on") {
   }
 }
 
+TEST_CASE("a signal to the whole process group reaches the command once") {
+  // The second signal is passed on after the first, so nothing is still to come when it arrives.
+  Words command = on_device(
+      shell("trap 'echo INT' INT; trap 'exit 0' USR1; echo ready; while :; do sleep 0.02; done"));
+  command.insert(command.begin(), {"env", "--default-signal"});
+  Process process(command);
+  REQUIRE(process.wait_for_output("ready"));
+  kill(process.pid(), SIGSTOP);
+  kill(-process.pid(), SIGINT);
+  REQUIRE(process.wait_for_output("INT"));
+  kill(process.pid(), SIGUSR1);
+  kill(process.pid(), SIGCONT);
+  CHECK(process.wait().out == "ready\nINT\n");
+}
+
 TEST_CASE("a time-out stops all that the command started") {
   const Result result = expect(
       on_device(shell("(setsid sleep 600 & echo $!); exec sleep 600"), {"--timeout", "500ms"}), 124,
@@ -134,6 +149,17 @@ TEST_CASE("a rule that never fires fails a run that passed, unless it is optiona
   expect(on_device({"true"}, {"--trace", trace_with("")}), 66, "\"it's unused\" never fired");
   expect(on_device(shell("exit 3"), {"--trace", trace_with("")}), 3);
   expect(on_device({"true"}, {"--trace", trace_with(R"(, "optional": true)")}), 0);
+}
+
+TEST_CASE("10,000 rules that never fire take a few lines") {
+  std::string rules;
+  for (int count = 1; count <= 10000; ++count) {
+    rules += R"({"on": "wr", "do": "qp_error", "nth": )" + std::to_string(count) + "},";
+  }
+  const TempFolder folder;
+  const std::string trace =
+      folder.write("many.json", R"({"version": 1, "faults": [)" + rules + "]}");
+  CHECK(expect(on_device({"true"}, {"--trace", trace}), 66, "and 9980 more").err.size() < 10000);
 }
 
 TEST_CASE("a failing run prints a command that repeats it") {

@@ -41,14 +41,6 @@ TEST_CASE("a finding has its id, source line and fix, and its repeats are folded
   CHECK(result.printed("to repeat: shadowverbs run --check -- "));
 }
 
-TEST_CASE("without addr2line a frame is a file and an offset") {
-  const Result result = run(on_device(example("u11-buffer-reuse"), {"--check"}),
-                            {.environment = {"PATH=/nonexistent"}});
-  INFO(result);
-  CHECK(result.status == 66);
-  CHECK(result.printed("u11-buffer-reuse+0x"));
-}
-
 TEST_CASE("a suppressed finding is silent and passes") {
   const Result result = run(on_device(
       example("u11-buffer-reuse"), {"--check", "--suppress", "cq-too-small,send-buffer-changed"}));

@@ -27,7 +27,6 @@ TEST_CASE("each mistake is named, with its fix and a line of the program") {
     CHECK(occurrences(result.err, "shadowverbs: finding ") ==
           occurrences(result.err, "shadowverbs: finding " + id));
     CHECK((result.status != 0) == check.fails_run);
-    if (id == "objects-leaked") continue;
     CHECK(result.printed("misuse.c:"));
   }
 }

@@ -14,6 +14,7 @@ add_stack_test(multicast slow)
 add_stack_test(benchmarks slow)
 add_stack_test(ucx slow)
 add_stack_test(libfabric slow)
+add_stack_test(qemu slow)
 
 find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)

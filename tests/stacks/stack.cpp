@@ -34,14 +34,22 @@ Words isolated(const Words& command) {
   return words;
 }
 
-void require_namespaces() {
-  static const Result trial = run(isolated({"true"}));
-  if (trial.status == 0) return;
-  std::printf("SKIPPED: cannot make a network namespace with a veth pair: %s\n", trial.err.c_str());
+[[noreturn]] void skip(const std::string& reason) {
+  std::printf("SKIPPED: %s\n", reason.c_str());
   std::exit(kSkipped);
 }
 
 }  // namespace
+
+Words in_namespace(const Words& command) {
+  static const Result trial = run(isolated({"true"}));
+  if (trial.status != 0) skip("cannot make a network namespace with a veth pair: " + trial.err);
+  return isolated(command);
+}
+
+void require_program(const std::string& program) {
+  if (!is_installed(program)) skip(program + " is not installed");
+}
 
 uint64_t Outcome::counter(const std::string& name) const {
   const std::string label = "counter " + name + " ";
@@ -55,10 +63,9 @@ Outcome run_job(const Job& job) {
   options.insert(options.end(), {"--timeout", "60"});
   if (!job.server.empty()) options.insert(options.end(), {"--server", job.server});
   const Words command = on_device({"sh", "-c", job.client + kShowCounters}, options);
-  if (job.isolated) require_namespaces();
-  return {run(job.isolated ? isolated(command) : command, {.timeout = std::chrono::seconds(90),
-                                                           .environment = job.environment,
-                                                           .unprivileged = !job.isolated})};
+  return {run(job.isolated ? in_namespace(command) : command, {.timeout = std::chrono::seconds(90),
+                                                               .environment = job.environment,
+                                                               .unprivileged = !job.isolated})};
 }
 
 Outcome check_job(const Job& job, uint64_t least_bytes) {

@@ -28,6 +28,10 @@ struct Outcome : Result {
   uint64_t bytes_received() const { return 4 * counter("port_rcv_data"); }
 };
 
+// These two exit with status 77, as for an isolated job, if the test cannot run here.
+Words in_namespace(const Words& command);
+void require_program(const std::string& program);
+
 Outcome run_job(const Job& job);
 
 // The job must pass, with at least this much payload received by the device. It then runs again

@@ -124,7 +124,7 @@ TEST_CASE("the rest of a rule's keys") {
       "from": {"process": "server", "qp": 2}, "to": "shadow0",
       "match": {"process": "2", "length": {"min": "4KiB"}, "wr_id": "0x10", "signaled": false}})");
   CHECK(cut.from == sim::Party{.process_name = std::string_view("server"), .qp = 2});
-  CHECK(cut.to == sim::Party{.device = 0});
+  CHECK(cut.to == sim::Party{.devices = 1U << 0});
   CHECK((cut.one_way && cut.selector.per_run));
   CHECK(cut.match ==
         sim::Match{

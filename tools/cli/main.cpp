@@ -164,15 +164,22 @@ int dispatch(Words words) {
   return named->run();
 }
 
+void finish_output() {
+  // An earlier write has failed, and its errno is lost. One more fails for the same reason.
+  if (std::ferror(stdout) != 0) {
+    std::fputc('\n', stdout);
+    throw system_error("cannot write the output", std::fflush(stdout) != 0 ? errno : EIO);
+  }
+  if (std::fflush(stdout) != 0) throw system_error("cannot write the output");
+}
+
 }  // namespace
 }  // namespace sv::tools
 
 int main(int argc, char** argv) {
   try {
     const int status = sv::tools::dispatch({argv + std::min(argc, 1), argv + argc});
-    if (status == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
-      throw sv::tools::system_error("cannot write the output");
-    }
+    if (status == 0) sv::tools::finish_output();
     return status;
   } catch (const std::exception& failure) {
     std::fflush(stdout);

@@ -42,6 +42,6 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps cannot see how old a libibverbs is able to load the provider.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libibverbs1 (>= 34)")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "binutils, ibverbs-utils, librdmacm1, rdmacm-utils")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ibverbs-utils, librdmacm1, rdmacm-utils")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "perftest")
 include(CPack)

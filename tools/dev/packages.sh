@@ -1,14 +1,14 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian and Ubuntu packages that each task of ./dev needs.
 
-build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libibverbs-dev librdmacm-dev
-  nlohmann-json3-dev valgrind)
+build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libdw-dev libibverbs-dev
+  librdmacm-dev nlohmann-json3-dev valgrind)
 # netbase writes /etc/hosts where there is none, so that "localhost" resolves.
-demo_packages=(binutils ibverbs-utils netbase perftest)
-test_packages=("${demo_packages[@]}" doctest-dev librapidcheck-dev
-  fio gdb gzip iproute2 libfabric-bin libopenmpi-dev libxml2-utils man-db openmpi-bin
+demo_packages=(ibverbs-utils netbase perftest)
+test_packages=("${demo_packages[@]}" binutils doctest-dev librapidcheck-dev
+  fio gdb gzip iproute2 libfabric-bin libopenmpi-dev libxml2-utils man-db mpich openmpi-bin
   python3-jsonschema python3-pytest python3-pyverbs qperf rdmacm-utils ucx-utils util-linux zsh)
-slow_packages=(chromium clang dpkg-dev file git libclang-rt-dev tshark)
+slow_packages=(chromium clang dpkg-dev file git libclang-rt-dev qemu-system-x86 tshark)
 lint_packages=(clang-format git shellcheck)
 
 is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }

@@ -1,1 +1,1 @@
-shadowverbs_add_tool(LINK shadowverbs_report shadowverbs_run COMMANDS explore)
+shadowverbs_add_tool(LINK shadowverbs_report shadowverbs_run COMMANDS explore merge)

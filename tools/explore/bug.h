@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "tools/explore/results/search.h"
 #include "tools/explore/symptom.h"
 #include "tools/run/run.h"
 
@@ -14,9 +15,12 @@ struct Bug {
   bool repeats = true;  // false: it showed once, and not when tried again
 };
 
-// Writes the bug's trace, report and output into `folder`, under a name that only the same bug
-// would take again, and returns the account of it. `options` is how to repeat it, but for the
-// trace.
-std::string save_bug(Bug bug, RunOptions options, const std::string& folder);
+// Of two ways to one bug, the user is given the lesser: a legal timing before a fault, and an
+// early pass before a late one.
+uint64_t complexity_of(const Trial& trial);
+
+// Writes the bug's trace, report and output into `folder`. `options` is how to repeat it, but for
+// the trace. What `usual`, the first run, also had is left out of the evidence.
+BugRecord save_bug(Bug bug, RunOptions options, const Report& usual, const std::string& folder);
 
 }  // namespace sv::tools

@@ -3,37 +3,72 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <map>
 
+#include "sim/os/hash.h"
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
 #include "tools/cli/quote.h"
 #include "tools/explore/bug.h"
 #include "tools/explore/plan.h"
 #include "tools/explore/progress.h"
+#include "tools/explore/results/formats.h"
 #include "tools/explore/shrink.h"
 #include "tools/explore/workers.h"
 #include "tools/report/formats/files.h"
-#include "tools/report/formats/junit.h"
-#include "tools/report/formats/text.h"
+#include "tools/report/places.h"
 
 namespace sv::tools {
 namespace {
 
 using namespace std::chrono_literals;
 using sim::concat;
+using sim::Duration;
 using Clock = std::chrono::steady_clock;
-using Outcome = TestCase::Outcome;
 
 // A trial that takes this much longer than the first run has hung.
 constexpr int kSlowdownAllowed = 5;
 constexpr auto kSlack = 2s;
 constexpr auto kLongestFirstRun = 60s;
+// The first run, and one that repeats a bug, get this long even if the budget is spent.
+constexpr auto kLeastTime = 2s;
+constexpr int kMostExaminations = 3;  // of a bug that does not repeat
+
+Search new_search(const ExploreOptions& options, const Trace& base) {
+  const RunOptions& run = options.run;
+  const std::string settings = concat(
+      write_trace(base), shell_join(repeat_flags(run.pair)), run.report.check ? "checked" : "",
+      shell_join(run.report.suppress), run.report.suppressions.digest(),
+      options.accept_aborts ? "aborts" : "", options.selection.rank().value_or(UINT64_MAX));
+  return {.release = SHADOWVERBS_VERSION,
+          .command = shell_join(run.command),
+          .settings = concat(sim::Hex{sim::hash_text(settings)}),
+          .shard = options.selection.shard(),
+          .shards = options.selection.shards()};
+}
+
+// Empty if nothing that bears on the trials does.
+std::string difference(const Search& one, const Search& other) {
+  if (one.command != other.command) return "its command was another";
+  if (one.settings != other.settings) return "its trace, checks or suppressions were others";
+  for (const auto& [module, id] : one.builds) {
+    const auto same = std::ranges::find(other.builds, module, &BuildRecord::module);
+    if (same != other.builds.end() && same->id != id) return module + " has been rebuilt";
+  }
+  return "";
+}
 
 class Explorer {
  public:
   explicit Explorer(const ExploreOptions& options)
-      : options_(options), base_(load_trace(options.run.fabric)), workers_(options.run) {}
+      : options_(options),
+        folder_(options.publication.folder),
+        base_(load_trace(options.run.fabric)),
+        workers_(options.run),
+        search_(new_search(options, base_)),
+        tolerance_{.suppressions = options.run.report.suppressions,
+                   .accepts_aborts = options.accept_aborts} {}
 
   int run(bool& was_interrupted) {
     int status = 0;
@@ -44,188 +79,225 @@ class Explorer {
       status = kExitSignalBase + interruption.signal;
       was_interrupted = interruption.signal == SIGINT;
     } catch (const Error& error) {
-      cases_.push_back({"the search", Outcome::error, error.what()});
-      save_junit();
+      const auto& junit = options_.publication.junit;
+      if (junit) save_file(*junit, search_junit(search_, folder_, error.what()));
       throw;
     }
-    announce_unrepeated();
-    conclude();
-    return status == 0 && !bugs_.empty() ? kExitCheckFailed : status;
+    // They wait until the end, since a later trial may bring the same bug about every time.
+    for (const auto& [id, bug] : unrepeated_) {
+      if (search_.bug(id) == nullptr && wants_more()) keep(bug);
+    }
+    if (time_left() <= 0s) search_.cut_short_by = "--budget";
+    progress_.erase();
+    // A search that got nowhere must not take the place of the one that it was to resume.
+    if (options_.resume && sites_.empty()) resume();
+    const int verdict = publish(so_far(), options_.publication, keeps_state());
+    return status != 0 ? status : verdict;
   }
 
  private:
+  Duration time_left() const { return options_.budget - (Clock::now() - start_); }
+  Duration within_budget(Duration wanted) const {
+    return std::min<Duration>(wanted, std::max<Duration>(time_left(), kLeastTime));
+  }
+  bool wants_more() const { return search_.bugs.size() < options_.max_bugs.value_or(UINT64_MAX); }
+  bool keeps_state() const { return options_.resume || search_.shards > 1; }
+
+  Search so_far() const {
+    Search search = search_;
+    search.duration_ns += (Clock::now() - start_) / 1ns;
+    return search;
+  }
+
+  void show(const std::string& activity) const {
+    const size_t made = std::ranges::count_if(search_.trials, &TrialRecord::was_made);
+    const size_t left = std::ranges::count(search_.trials, kNotMade, &TrialRecord::outcome);
+    progress_.show(made, made + left, search_.bugs.size(), activity);
+  }
+
+  void add(Trial trial, std::string_view outcome) {
+    search_.trials.push_back({trial.key, trial.name,
+                              std::string(trial.key.empty() ? "" : info(trial.kind).name),
+                              std::string(outcome)});
+    trials_.push_back(std::move(trial));
+  }
+
   // The first run is trial 0. Returns its status if it failed: nothing can be learnt from there on.
   int learn() {
-    trials_.push_back({"nothing is injected", true, base_, base_.rules.size()});
-    cases_.push_back({trials_[0].name});
-    timeout_ = options_.run.timeout.value_or(kLongestFirstRun);
+    add({"nothing is injected", true, base_, base_.rules.size()}, kNotMade);
+    const Duration wanted = options_.run.timeout.value_or(kLongestFirstRun);
+    timeout_ = within_budget(wanted);
     show("learning what the command does");
-    const TrialResult result = workers_.run_alone(trials_[0], {timeout_, true, true});
+    TrialResult result = workers_.run_alone(trials_[0], {timeout_, true, true});
     const Report& report = result.report;
     const bool passed = report.verdict == "passed" || report.verdict == "check-failed";
     if (passed && !report.problems.empty()) throw Error(report.problems.front(), kExitCheckFailed);
     if (passed && report.sites.empty()) throw Error("the command never used the RDMA device");
-    if (passed && !options_.run.timeout) {
-      timeout_ = std::chrono::ceil<std::chrono::seconds>(
-          kSlowdownAllowed * sim::Duration(report.duration_ns) + kSlack);
+    if (was_cut_short(result, timeout_, wanted)) {
+      progress_.note(
+          "the first run had not ended when --budget ran out, and is reported as a hang");
+    }
+    if (passed) {
+      timeout_ = options_.run.timeout.value_or(std::chrono::ceil<std::chrono::seconds>(
+          kSlowdownAllowed * Duration(report.duration_ns) + kSlack));
     }
     judge(0, result);
     if (!passed) return static_cast<int>(report.status);
 
     sites_ = report.sites;
-    for (Trial& trial : plan_trials(base_, sites_, options_.seeds)) {
-      cases_.push_back({trial.name, Outcome::skipped, "the search ended first"});
-      trials_.push_back(std::move(trial));
-    }
+    tolerance_.usual = std::move(result.report);
+    plan();
+    if (options_.resume) resume();
     return 0;
   }
 
-  bool has_time() const { return Clock::now() - start_ < options_.budget; }
-  bool wants_more() const { return bugs_.size() < options_.max_bugs.value_or(UINT64_MAX); }
-  void show(const std::string& activity) const {
-    progress_.show(done_, trials_.size(), bugs_.size(), activity);
-  }
-
-  void try_all() {
-    for (size_t next = 1;;) {
-      while (workers_.running() < options_.jobs && next < trials_.size() && has_time() &&
-             wants_more()) {
-        show(trials_[next].name);
-        workers_.start(next, trials_[next], {timeout_});
-        ++next;
+  void plan() {
+    const Selection& selection = options_.selection;
+    selection.check_against(tolerance_.usual);
+    for (const SiteAccount& site : sites_) {
+      const std::string module(file_name(site.frame.module));
+      if (!site.build.empty() &&
+          std::ranges::count(search_.builds, module, &BuildRecord::module) == 0) {
+        search_.builds.push_back({module, site.build});
       }
-      if (workers_.running() == 0) return;
-      std::vector<Workers::Finished> finished{workers_.wait()};
-      // What looks like a new bug is tried again with the machine to itself.
-      if (!new_symptoms(finished[0].tag, finished[0].result).empty()) {
-        while (workers_.running() != 0) finished.push_back(workers_.wait());
-      }
-      for (const auto& [index, result] : finished) {
-        if (wants_more()) judge(index, result);
-      }
+    }
+    for (Trial& trial : plan_trials(base_, sites_, options_.seeds)) {
+      if (trial.trace.rules.size() > trial.first_rule)
+        trial.trace.rules.back().match.party.rank = selection.rank();
+      const std::string_view outcome = !selection.wants(trial)        ? kLeftOut
+                                       : selection.is_in_shard(trial) ? kNotMade
+                                                                      : kOtherShard;
+      add(std::move(trial), outcome);
     }
   }
 
-  // When a run has findings, a crash or a hang is taken to follow from them, unless they are
-  // those that the command has even with nothing injected.
-  std::vector<Symptom> symptoms(size_t index, const TrialResult& result) const {
-    std::vector<Symptom> all = symptoms_of(trials_[index], result);
-    std::erase_if(all, [&](const Symptom& symptom) {
-      const auto known = bugs_.find(symptom.fingerprint);
-      return symptom.is_finding && known != bugs_.end() && known->second.first_trial == 0;
-    });
-    if (all.size() > 1 && !all.back().is_finding) all.pop_back();
-    return all;
+  void resume() {
+    const std::string file = state_file(folder_, search_);
+    if (!std::filesystem::exists(file)) return;
+    Search earlier = load_search(file);
+    if (const std::string reason = difference(earlier, search_); !reason.empty()) {
+      return progress_.note(concat("starting afresh, and not from ", file, ": ", reason));
+    }
+    if (search_.builds.empty()) search_.builds = earlier.builds;
+    if (!sites_.empty()) std::erase_if(earlier.trials, std::not_fn(&TrialRecord::was_made));
+    search_.absorb(earlier);
   }
 
-  std::vector<Symptom> new_symptoms(size_t index, const TrialResult& result) const {
-    std::vector<Symptom> all = symptoms(index, result);
-    std::erase_if(all, [&](const Symptom& symptom) {
-      return bugs_.contains(identity_of(symptom, trials_[index]));
-    });
-    return all;
+  static bool was_cut_short(const TrialResult& result, Duration given, Duration wanted) {
+    return given < wanted && result.report.verdict == "timed-out" &&
+           !result.report.hang.is_deadlock;
+  }
+
+  void try_all() {
+    std::map<size_t, Duration> given;
+    for (size_t next = 1;;) {
+      for (; workers_.running() < options_.jobs && next < trials_.size() && time_left() > 0s &&
+             wants_more();
+           ++next) {
+        if (search_.trials[next].outcome != kNotMade) continue;
+        show(trials_[next].name);
+        given[next] = std::clamp<Duration>(time_left(), 1ms, timeout_);
+        workers_.start(next, trials_[next], {given[next]});
+      }
+      if (workers_.running() == 0) break;
+      std::vector<Workers::Finished> finished{workers_.wait()};
+      // What looks like a new bug is tried again with the machine to itself.
+      const Trial& trial = trials_[finished[0].tag];
+      if (std::ranges::any_of(symptoms_of(trial, finished[0].result, tolerance_),
+                              [&](const Symptom& symptom) { return is_news(symptom, trial); })) {
+        while (workers_.running() != 0) finished.push_back(workers_.wait());
+      }
+      for (const auto& [index, result] : finished) {
+        if (wants_more() && !was_cut_short(result, given[index], timeout_)) judge(index, result);
+      }
+      if (keeps_state() && Clock::now() - last_saved_ > 1s) {
+        save_state(so_far(), folder_);
+        last_saved_ = Clock::now();
+      }
+    }
+    if (!wants_more()) search_.cut_short_by = "--max-bugs";
+  }
+
+  // Whether it is a new bug, or a simpler way to one.
+  bool is_news(const Symptom& symptom, const Trial& trial) {
+    const BugRecord* const known = search_.bug(symptom.id);
+    return !symptom.is_accepted && examinations_[symptom.id] < kMostExaminations &&
+           (known == nullptr || !known->repeats || complexity_of(trial) < known->complexity);
   }
 
   void judge(size_t index, const TrialResult& result) {
     const Trial& trial = trials_[index];
-    TestCase& test = cases_[index];
-    ++done_;
-    test.seconds = std::chrono::duration<double>(sim::Duration(result.report.duration_ns)).count();
-    test.outcome = was_reached(trial, result) ? Outcome::passed : Outcome::skipped;
-    test.message = "the command did not get there";
-    for (const Symptom& symptom : symptoms(index, result)) {
-      const std::string identity = identity_of(symptom, trial);
-      if (!bugs_.contains(identity)) {
-        const std::optional<Bug> bug =
-            index == 0 ? Bug{symptom, trial, result} : examine({symptom, trial, result});
-        if (!bug) continue;
-        if (bug->repeats) {
-          announce(*bug, identity, index);
-        } else {
-          unrepeated_.try_emplace(identity, index, *bug);
-        }
+    TrialRecord record = search_.trials[index];
+    record.duration_ns = result.report.duration_ns;
+    record.outcome = was_reached(trial, result) ? kPassed : kNotReached;
+    for (const Symptom& symptom : symptoms_of(trial, result, tolerance_)) {
+      if (index == 0 && !symptom.is_accepted) {
+        keep({symptom, trial, result});
+      } else if (is_news(symptom, trial) && !examine({symptom, trial, result})) {
+        if (time_left() <= 0s) return;
+        continue;
       }
-      test.outcome = Outcome::failed;
-      test.message = symptom.summary;
-      if (bugs_.contains(identity)) test.details += bugs_.at(identity).account;
+      (symptom.is_accepted ? record.accepted : record.bugs).push_back(symptom.id);
+      if (!symptom.is_accepted) record.outcome = kFailed;
     }
+    search_.trials[index] = record;
   }
 
-  // They wait until the end, since a later trial may bring the same bug about every time.
-  void announce_unrepeated() {
-    for (const auto& [identity, sighting] : unrepeated_) {
-      const auto& [index, bug] = sighting;
-      if (bugs_.contains(identity) || !wants_more()) continue;
-      announce(bug, identity, index);
-      cases_[index].details += bugs_.at(identity).account;
-    }
-  }
-
-  // Repeats and shrinks it. None if it was only a slow run.
-  std::optional<Bug> examine(Bug bug) {
-    const auto repeats = [&](const Trial& trial, sim::Duration timeout) {
-      TrialResult result = workers_.run_alone(trial, {timeout, false, true});
-      const bool shown = std::ranges::count(symptoms_of(trial, result), bug.symptom.fingerprint,
-                                            &Symptom::fingerprint) != 0;
-      if (!shown || !was_reached(trial, result)) return false;
+  // Repeats, shrinks and keeps it. False if it may have been only a slow run.
+  bool examine(Bug bug) {
+    const bool is_hang = bug.symptom.kind == "hang";
+    const auto repeats = [&](const Trial& trial, Duration wanted) {
+      const Duration given = within_budget(wanted);
+      TrialResult result = workers_.run_alone(trial, {given, false, true});
+      const std::vector<Symptom> shown = symptoms_of(trial, result, tolerance_);
+      if (std::ranges::count(shown, bug.symptom.id, &Symptom::id) == 0 ||
+          !was_reached(trial, result) || (is_hang && was_cut_short(result, given, wanted))) {
+        // A loop may be caught in another function each time.
+        return is_hang && &trial == &bug.trial && !was_cut_short(result, given, wanted) &&
+               std::ranges::count(shown, "hang", &Symptom::kind) != 0;
+      }
       bug.result = std::move(result);
       return true;
     };
-    const bool is_hang = bug.symptom.kind == "hang";
     show("repeating: " + bug.trial.name);
     bug.repeats = repeats(bug.trial, is_hang ? 2 * timeout_ : timeout_);
-    if (!bug.repeats) return is_hang ? std::nullopt : std::optional(bug);
-    show("shrinking: " + bug.trial.name);
-    bug.trial = shrink(bug.trial, base_, sites_,
-                       [&](const Trial& trial) { return has_time() && repeats(trial, timeout_); });
-    return bug;
-  }
-
-  void announce(const Bug& bug, const std::string& identity, size_t index) {
-    RunOptions repeat = options_.run;
-    repeat.timeout = timeout_;
-    const std::string account = save_bug(bug, repeat, options_.output);
-    bugs_[identity] = {index, account};
-    progress_.print(concat("bug ", bugs_.size(), ": ", indent(account, "  ").substr(2), "\n"));
-  }
-
-  void conclude() const {
-    const auto seconds = std::chrono::round<std::chrono::seconds>(Clock::now() - start_).count();
-    const size_t skipped = std::ranges::count(cases_, Outcome::skipped, &TestCase::outcome);
-    const size_t untried = trials_.size() - done_;
-    std::string text = concat(bugs_.empty() ? "no bug" : counted(bugs_.size(), "bug"), " in ",
-                              counted(done_, "run"), " (", seconds, " s)");
-    if (skipped > untried) text += concat("; ", skipped - untried, " never reached their fault");
-    if (untried != 0) {
-      text += concat("; ", untried, " more were not made", has_time() ? "" : " (see --budget)");
+    if (!bug.repeats) {
+      if (is_hang && !bug.result.report.hang.is_deadlock) return false;
+      ++examinations_[bug.symptom.id];
+      unrepeated_.try_emplace(bug.symptom.id, bug);
+      return true;
     }
-    progress_.print(text + "\n");
-    save_junit();
+    show("shrinking: " + bug.trial.name);
+    bug.trial = shrink(bug.trial, base_, sites_, [&](const Trial& trial) {
+      return time_left() > 0s && repeats(trial, timeout_);
+    });
+    keep(bug);
+    return true;
   }
 
-  void save_junit() const {
-    if (!options_.junit) return;
-    save_file(*options_.junit,
-              junit_xml("shadowverbs explore", shell_join(options_.run.command), cases_));
+  void keep(const Bug& bug) {
+    RunOptions repeat = options_.run;
+    repeat.timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout_);
+    const BugRecord record = save_bug(bug, repeat, tolerance_.usual, folder_);
+    BugRecord* const known = search_.bug(record.id);
+    if (known == nullptr) progress_.note("found " + record.id);
+    (known != nullptr ? *known : search_.bugs.emplace_back()) = record;
   }
-
-  struct KnownBug {
-    size_t first_trial;
-    std::string account;
-  };
 
   const ExploreOptions& options_;
+  const std::string& folder_;
   const Trace base_;
   const Clock::time_point start_ = Clock::now();
+  Clock::time_point last_saved_ = start_;
   Workers workers_;
   Progress progress_;
-  sim::Duration timeout_{};
+  Search search_;
+  Tolerance tolerance_;
+  Duration timeout_{};
   std::vector<SiteAccount> sites_;
-  std::vector<Trial> trials_;
-  std::vector<TestCase> cases_;  // one for each trial
-  size_t done_ = 0;
-  std::map<std::string, KnownBug> bugs_;                      // by identity
-  std::map<std::string, std::pair<size_t, Bug>> unrepeated_;  // likewise, with the trial's index
+  std::vector<Trial> trials_;  // one for each of the first of search_.trials
+  std::map<std::string, Bug> unrepeated_;
+  std::map<std::string, int> examinations_;
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "tools/explore/results/publication.h"
+#include "tools/explore/selection.h"
 #include "tools/run/run.h"
 
 namespace sv::tools {
@@ -14,8 +16,10 @@ struct ExploreOptions {
   uint64_t jobs = 1;
   uint64_t seeds = 8;
   std::optional<uint64_t> max_bugs;
-  std::string output = "shadowverbs-bugs";
-  std::optional<std::string> junit;
+  Selection selection;
+  bool accept_aborts = false;
+  bool resume = false;
+  Publication publication;
 };
 
 // Returns the exit status.

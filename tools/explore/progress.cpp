@@ -35,10 +35,9 @@ void Progress::show(size_t done, size_t total, size_t bugs, const std::string& a
   std::fputs(line.substr(0, columns_ - 1).c_str(), stderr);
 }
 
-void Progress::print(const std::string& lines) const {
+void Progress::note(const std::string& line) const {
   erase();
-  std::fputs(lines.c_str(), stdout);
-  std::fflush(stdout);
+  std::fprintf(stderr, "shadowverbs: %s\n", printable(line).c_str());
 }
 
 }  // namespace sv::tools

@@ -4,7 +4,7 @@
 
 namespace sv::tools {
 
-// A bar on standard error, if that is a terminal, with lasting lines on standard output above it.
+// A bar on standard error, if that is a terminal, with lasting lines above it.
 class Progress {
  public:
   Progress();
@@ -13,11 +13,10 @@ class Progress {
   ~Progress() { erase(); }
 
   void show(size_t done, size_t total, size_t bugs, const std::string& activity) const;
-  void print(const std::string& lines) const;
-
- private:
+  void note(const std::string& line) const;
   void erase() const;
 
+ private:
   size_t columns_ = 0;  // 0: there is no bar
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/config/freedoms.h"
 #include "sim/config/opcodes.h"
 
 namespace sv::tools {
@@ -45,8 +46,7 @@ class Shrinker {
         }
       });
     };
-    restore(&sim::Behaviour::lazy_reads);
-    restore(&sim::Behaviour::receive_before_send);
+    for (const sim::Freedom& freedom : sim::kFreedoms) restore(freedom.is_taken);
     restore(&sim::Behaviour::error_fields);
     restore(&sim::Behaviour::round_up_queues);
     restore(&sim::Behaviour::free_slots_unpolled);
@@ -67,14 +67,17 @@ class Shrinker {
     if (rule.match.site.empty()) return;
     const auto own = std::ranges::find_if(sites, [&](const SiteAccount& site) {
       return site.site == rule.match.site.view() &&
-             site.program == rule.match.party.process_name.view() && site.what == target_of(rule);
+             site.program == rule.match.party.process_name.view() && site.what == target_of(rule) &&
+             site.tears_down == trial_.site.tears_down;
     });
     if (own == sites.end()) return;
     // Sites that were first passed earlier came at least once, and at most wholly, before it.
     uint64_t least = 0;
     uint64_t most = 0;
     for (const SiteAccount& site : std::span(sites.begin(), own)) {
-      if (site.on != own->on || site.what != own->what || site.program != own->program) continue;
+      if (site.on != own->on || site.what != own->what || site.program != own->program ||
+          site.tears_down != own->tears_down)
+        continue;
       ++least;
       most += site.count;
     }

@@ -5,21 +5,31 @@
 #include <vector>
 
 #include "tools/explore/trial.h"
+#include "tools/report/suppressions.h"
 
 namespace sv::tools {
 
 struct Symptom {
   std::string kind;  // "crash", "hang", "failure" or a finding's id
+  std::string id;    // equal for two at one place, whatever brought them about
   std::string summary;
-  std::string fingerprint;  // equal for two that look alike, whatever brought them about
-  bool is_finding = false;
+  StackFrame place;
+  CallStack stack;
+  bool is_accepted = false;  // by a suppression, or as a deliberate abort
 };
 
-// Findings come first: they name a cause, and the others only an effect.
-std::vector<Symptom> symptoms_of(const Trial& trial, const TrialResult& result);
+// What the command is allowed.
+struct Tolerance {
+  // The first run, which passed: its crashes and errors are part of the tests, and its findings are
+  // known.
+  Report usual;
+  Suppressions suppressions;
+  bool accepts_aborts = false;
+};
 
-// Two crashes that look alike are still two bugs if different calls had to fail for them.
-std::string identity_of(const Symptom& symptom, const Trial& trial);
+// Causes, without their consequences.
+std::vector<Symptom> symptoms_of(const Trial& trial, const TrialResult& result,
+                                 const Tolerance& tolerance = {});
 
 // False if the trial has rules of its own and none fired.
 bool was_reached(const Trial& trial, const TrialResult& result);

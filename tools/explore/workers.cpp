@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,7 +58,9 @@ void redirect(int descriptor, const std::string& path, int flags) {
 Workers::Workers(RunOptions common)
     : common_(std::move(common)),
       scratch_(std::filesystem::temp_directory_path() / "shadowverbs-explore-XXXXXX") {
-  if (mkdtemp(scratch_.data()) == nullptr) throw system_error("cannot make " + scratch_);
+  if (mkdtemp(scratch_.data()) == nullptr || chmod(scratch_.c_str(), S_IRWXU) != 0) {
+    throw system_error("cannot make " + scratch_);
+  }
   std::signal(SIGCHLD, SIG_DFL);
   mask_signals(SIG_BLOCK);
 }
@@ -87,6 +90,7 @@ int Workers::work(const Trial& trial, const TrialOrders& orders) const {
   options.trace = trial.trace;
   options.timeout = orders.timeout;
   options.repeat = "";
+  options.is_trial = true;
   // A side that is left waiting by the other's clean exit must be stopped before time is up.
   options.pair.client_grace = std::chrono::milliseconds(500);
   options.report.sites = orders.learn_sites;
@@ -96,7 +100,15 @@ int Workers::work(const Trial& trial, const TrialOrders& orders) const {
   } else {
     options.report.summary = report;
   }
-  return run(options);
+  const int status = run(options);
+  // If the search has been killed, the last of its trials clears up.
+  if (getppid() != parent_) {
+    std::error_code ignored;
+    for (const char* ending : {".log", ".json"})
+      std::filesystem::remove(file_of(getpid(), ending), ignored);
+    std::filesystem::remove(scratch_, ignored);
+  }
+  return status;
 }
 
 void Workers::start(size_t tag, const Trial& trial, const TrialOrders& orders) {

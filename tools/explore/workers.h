@@ -1,7 +1,7 @@
 // Runs trials, each in a child process with a fabric of its own.
 #pragma once
 
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <map>
 #include <string>
@@ -47,6 +47,7 @@ class Workers {
   int work(const Trial& trial, const TrialOrders& orders) const;
 
   RunOptions common_;
+  const pid_t parent_ = getpid();
   std::string scratch_;
   std::map<pid_t, size_t> children_;
 };

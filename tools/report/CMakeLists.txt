@@ -1,4 +1,7 @@
-shadowverbs_add_tool(LINK shadowverbs_trace COMMANDS report)
+find_path(SHADOWVERBS_LIBDW_INCLUDE elfutils/libdwfl.h REQUIRED)
+find_library(SHADOWVERBS_LIBDW dw REQUIRED)
+shadowverbs_add_tool(LINK shadowverbs_trace "${SHADOWVERBS_LIBDW}" COMMANDS report)
+target_include_directories(shadowverbs_report SYSTEM PRIVATE "${SHADOWVERBS_LIBDW_INCLUDE}")
 
 # The page is built into the command.
 set(script_files page/elements.js page/ladder.js page/depths.js page/sections.js)

@@ -24,9 +24,19 @@ std::vector<std::string_view> suppressed_ids(const ReportOptions& options) {
 
 }  // namespace
 
-Option suppress_flag(ReportOptions& options) {
-  return {"--suppress", "ID", "Ignore these findings (repeatable, or a list with commas)",
-          &options.suppress};
+std::vector<Option> suppress_flags(ReportOptions& options) {
+  return {
+      {"--suppress", "ID", "Ignore these findings (repeatable, or a list with commas)",
+       &options.suppress},
+      {"--suppressions", "FILE", "Accept the findings, crashes and hangs that this file lists",
+       &options.suppression_file},
+  };
+}
+
+void load_suppressions(ReportOptions& options) {
+  if (const auto& path = options.suppression_file) {
+    options.suppressions = Suppressions(load_file(*path), *path);
+  }
 }
 
 std::vector<Option> report_flags(ReportOptions& options) {
@@ -35,7 +45,12 @@ std::vector<Option> report_flags(ReportOptions& options) {
        &options.verbose},
       {"--check", "", "Find misuse that hardware tolerates; a finding gives exit status 66",
        &options.check},
-      suppress_flag(options),
+      suppress_flags(options)[0],
+      suppress_flags(options)[1],
+      {"--fail-on-leaks", "", "As --check, and verbs objects that are left over fail the run too",
+       &options.fail_on_leaks},
+      {"--require-device", "", "Give exit status 66 if no process used the device",
+       &options.require_device},
       {"--report", "FILE", "Write a report: FILE.json or FILE.html (repeatable)", &options.reports},
       {"--timeline", "FILE", "Write the events as a trace that Perfetto opens", &options.timeline},
       {"--pcap", "FILE", "Write the packets as RoCEv2, for Wireshark", &options.pcap},
@@ -70,6 +85,10 @@ std::vector<std::string> repeat_flags(const ReportOptions& options) {
   std::vector<std::string> flags;
   if (options.check) flags.emplace_back("--check");
   for (const std::string& list : options.suppress) flags.insert(flags.end(), {"--suppress", list});
+  if (options.suppression_file)
+    flags.insert(flags.end(), {"--suppressions", *options.suppression_file});
+  if (options.fail_on_leaks) flags.emplace_back("--fail-on-leaks");
+  if (options.require_device) flags.emplace_back("--require-device");
   return flags;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tools/cli/command.h"
+#include "tools/report/suppressions.h"
 
 namespace sv::tools {
 
@@ -13,18 +14,27 @@ struct ReportOptions {
   bool verbose = false;
   bool check = false;
   std::vector<std::string> suppress;  // ids of findings; each may be a list with commas
-  std::vector<std::string> reports;   // .json or .html
+  std::optional<std::string> suppression_file;
+  Suppressions suppressions;  // what load_suppressions() made of it
+  bool fail_on_leaks = false;
+  bool require_device = false;
+  std::vector<std::string> reports;  // .json or .html
   std::optional<std::string> timeline;
   std::optional<std::string> pcap;
 
   // These two have no flag: `explore` sets them.
   bool sites = false;
   std::string summary;  // a JSON report that does not turn the event log on
+
+  bool checks() const { return check || fail_on_leaks; }
 };
 
-// -v, --check, --suppress, --report, --timeline and --pcap, bound to `options`.
+// Bound to `options`.
 std::vector<Option> report_flags(ReportOptions& options);
-Option suppress_flag(ReportOptions& options);
+std::vector<Option> suppress_flags(ReportOptions& options);
+
+// Call it once the flags are parsed. Throws Error.
+void load_suppressions(ReportOptions& options);
 
 std::vector<std::string> output_files(const ReportOptions& options);
 

@@ -16,11 +16,16 @@ struct StackFrame {
   std::string function;
   std::string file;
   uint64_t line = 0;
+  // These two are not stored.
+  uint64_t position = 0;    // lines from the start of the function, or bytes if there are no lines
+  bool takes_text = false;  // the function has a string among its parameters
 };
+using CallStack = std::vector<StackFrame>;  // innermost first
 
 struct RelatedPlace {
   std::string label;
   StackFrame frame;
+  CallStack callers;
 };
 
 // Processes are numbered by first use of the fabric and QPs by creation, both from 1.
@@ -28,6 +33,7 @@ struct Who {
   uint64_t process = 0;
   std::string program;
   uint64_t qp = 0;
+  std::string rank;  // as its launcher numbers it
 
   bool operator==(const Who&) const = default;
 };
@@ -43,10 +49,51 @@ struct Remark {
   Who who;
   uint64_t count = 1;
   uint64_t time_ns = 0;
-  std::vector<StackFrame> stack;
+  CallStack stack;
   std::vector<RelatedPlace> related;
+  std::string bug;       // of a finding: see bug_id()
+  bool went_on = false;  // after a refusal: it may have been only a probe
 
   bool fails_run() const { return kind == "finding" && !suppressed; }
+};
+
+// How a process that used the device ended.
+struct Ending {
+  Who who;
+  uint64_t pid = 0;
+  // exited; crashed; ended, in a way that was not seen; or running, when the run was over or began
+  // to stop it
+  std::string how;
+  uint64_t status = 0;  // as a shell gives it, if it exited or a signal is known
+  uint64_t time_ns = 0;
+  std::string signal;  // SIGSEGV and the like, or AddressSanitizer
+  std::string thread;
+  CallStack stack;   // of the crash, or of a failing exit
+  StackFrame place;  // the frame that names the bug
+  std::string bug;
+  bool deliberate = false;  // the program's own abort() or assert()
+  bool suppressed = false;
+
+  bool has_crashed() const { return how == "crashed"; }
+  bool has_failed() const { return how == "exited" && status != 0; }
+};
+
+// Threads of a stuck command that have the same stack.
+struct ThreadGroup {
+  std::vector<Who> processes;
+  uint64_t pid = 0;  // of the first, as is `thread`
+  std::string thread;
+  uint64_t count = 0;
+  std::string activity;  // completes "the thread ..."
+  CallStack stack;
+};
+
+struct Hang {
+  std::string bug;
+  bool is_deadlock = false;     // nothing could ever have woken it
+  bool may_await_peer = false;  // the likely culprit is neither at a lock nor inside a verb
+  bool suppressed = false;
+  std::vector<ThreadGroup> threads;  // the likely culprit first
 };
 
 // One rung of a ladder diagram.
@@ -107,6 +154,8 @@ struct SiteAccount {
   std::string site;
   StackFrame frame;
   uint64_t count = 0;
+  bool tears_down = false;  // it moves a QP to ERR or RESET
+  std::string build;        // the build id of the frame's module
 };
 
 struct Report {
@@ -131,6 +180,8 @@ struct Report {
   std::vector<Ladder> ladders;
   std::vector<DepthSeries> depths;
   std::vector<std::string> left_out;
+  std::vector<Ending> endings;  // those with a time first, in its order
+  Hang hang;
 };
 
 }  // namespace sv::tools

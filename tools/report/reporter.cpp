@@ -2,11 +2,14 @@
 
 #include <csignal>
 #include <cstdio>
+#include <ranges>
 
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
 #include "tools/report/collect/depths.h"
+#include "tools/report/collect/endings.h"
 #include "tools/report/collect/faults.h"
+#include "tools/report/collect/hang.h"
 #include "tools/report/collect/ladders.h"
 #include "tools/report/collect/waits.h"
 #include "tools/report/formats/files.h"
@@ -33,7 +36,7 @@ const char* verdict_for(int own_status, bool timed_out, bool has_problems) {
   return is_crash(own_status) ? "crashed" : "failed";
 }
 
-// The earliest finding or failure. Refusals are often only probes, so of those the last is taken.
+// The earliest finding or failure; else the last refusal that the program did not get over.
 std::string first_cause(const Report& report) {
   const Remark* first = nullptr;
   const auto consider = [&](const Remark& remark) {
@@ -46,9 +49,13 @@ std::string first_cause(const Report& report) {
     for (const Remark& remark : report.explanations) {
       if (remark.kind == "failure" || remark.injected) consider(remark);
     }
-    if (first == nullptr && !report.explanations.empty()) first = &report.explanations.back();
+    for (const Remark& remark : report.explanations | std::views::reverse) {
+      if (first == nullptr && !remark.went_on) first = &remark;
+    }
   }
   if (first != nullptr) return headline(*first);
+  const auto crash = std::ranges::find_if(report.endings, &Ending::has_crashed);
+  if (crash != report.endings.end() && report.verdict != "check-failed") return headline(*crash);
   return report.problems.empty() ? "" : report.problems.front();
 }
 
@@ -56,13 +63,16 @@ std::string first_cause(const Report& report) {
 
 Reporter::Reporter(sim::Fabric& fabric, ReportOptions options)
     : options_(std::move(options)),
-      origin_{fabric, fabric.now()},
+      origin_(fabric),
       earlier_events_(fabric.header().log.events),
       symbols_(fabric),
       notes_(origin_, options_, symbols_) {
-  if (options_.check) fabric.record(sim::Recording::checks);
+  if (options_.checks()) fabric.record(sim::Recording::checks);
   if (options_.sites) fabric.record(sim::Recording::sites);
   if (wants_events()) fabric.record(sim::Recording::events);
+  if (options_.checks() || wants_events() || !options_.summary.empty()) {
+    fabric.header().watches_crashes = true;
+  }
 }
 
 bool Reporter::wants_events() const { return !output_files(options_).empty(); }
@@ -74,7 +84,18 @@ void Reporter::poll() {
   }
 }
 
-void Reporter::time_is_up() { waits_ = describe_waits(take_snapshot(origin_.fabric)); }
+void Reporter::note_endings() {
+  if (!endings_) endings_ = read_endings(origin_, symbols_, options_.suppressions);
+}
+
+void Reporter::time_is_up(std::span<const pid_t> tree) {
+  note_endings();
+  waits_ = describe_waits(take_snapshot(origin_.fabric));
+  hang_ = examine_hang(tree, origin_, symbols_, notes_.explanations(false));
+  hang_.is_deadlock = is_deadlock_;
+  hang_.suppressed = !hang_.threads.empty() &&
+                     options_.suppressions.accepts("hang", hang_.bug, hang_.threads[0].stack);
+}
 
 Report Reporter::judge(const RunOutcome& outcome) {
   const bool is_saved = wants_events() || !options_.summary.empty();
@@ -84,11 +105,16 @@ Report Reporter::judge(const RunOutcome& outcome) {
                 .schedule = std::string(schedule_name(origin_.fabric.config().schedule)),
                 .duration_ns = origin_.elapsed(origin_.fabric.now()),
                 .problems = outcome.problems,
-                .findings = notes_.findings(true),
+                .findings = notes_.findings(),
                 .explanations = notes_.explanations(is_saved || outcome.status != 0),
-                .waits = waits_};
+                .waits = waits_,
+                .endings = endings_.value_or(std::vector<Ending>()),
+                .hang = hang_};
+  if (options_.require_device && report.endings.empty()) {
+    report.problems.emplace_back("no process used the RDMA device");
+  }
   const bool has_problems =
-      std::ranges::any_of(report.findings, &Remark::fails_run) || !outcome.problems.empty();
+      std::ranges::any_of(report.findings, &Remark::fails_run) || !report.problems.empty();
   const int status = outcome.status == 0 && has_problems ? kExitCheckFailed : outcome.status;
   report.status = status;
   report.verdict = verdict_for(outcome.status, !waits_.empty(), has_problems);
@@ -116,7 +142,7 @@ void Reporter::add_log(Report& report, const std::vector<sim::LoggedEvent>& even
   add_depths(report, origin_, events);
 }
 
-void Reporter::print_ending(const Report& report) const {
+void Reporter::print_ending(Report report, const RunOutcome& outcome) const {
   const bool ended_well = report.verdict == "passed" || report.verdict == "check-failed";
   const std::string_view leaked = sim::kChecks[static_cast<size_t>(sim::Check::objects_leaked)].id;
   if (!ended_well) {
@@ -129,7 +155,13 @@ void Reporter::print_ending(const Report& report) const {
     // A program that gives up is not expected to clear up.
     if (remark.id != leaked || ended_well) print(remark_text(remark));
   }
-  print(waits_text(report) + last_events_text(report) + tally_text(report));
+  // The exit status has told the rest.
+  std::erase_if(report.endings, [&](const Ending& ending) {
+    return !ending.has_crashed() &&
+           (ended_well || std::ranges::count(outcome.children, ending.pid) != 0);
+  });
+  print(endings_text(report.endings) + waits_text(report) + last_events_text(report) +
+        tally_text(report) + problems_text(report));
 }
 
 void Reporter::save(const Report& report, const std::vector<sim::LoggedEvent>& events) const {
@@ -152,6 +184,8 @@ void Reporter::save(const Report& report, const std::vector<sim::LoggedEvent>& e
 }
 
 int Reporter::finish(const RunOutcome& outcome) {
+  notes_.end();
+  note_endings();
   poll();
   Report report = judge(outcome);
   add_rules(report, origin_.fabric);
@@ -162,7 +196,7 @@ int Reporter::finish(const RunOutcome& outcome) {
     std::erase_if(events, [&](const auto& event) { return event.sequence < earlier_events_; });
     add_log(report, events);
   }
-  print_ending(report);
+  print_ending(report, outcome);
   try {
     save(report, events);
   } catch (const Error& error) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
 
 #include "sim/cm/listening.h"
 #include "sim/os/mappings.h"
+#include "sim/os/text.h"
 #include "tools/cli/error.h"
 #include "tools/run/process/ports.h"
 #include "tools/run/process/supervisor.h"
@@ -72,8 +72,7 @@ std::string describe(const Child& side) {
 
 int end_without_client(Supervisor& supervisor, const Child& server) {
   supervisor.stop_all();
-  std::fprintf(stderr, "shadowverbs: server %s before it listened; the client was not started\n",
-               describe(server).c_str());
+  supervisor.say("server " + describe(server) + " before it listened; the client was not started");
   if (has_failed(server)) return server.status.value_or(0);
   return supervisor.last_signal() != 0 ? kExitSignalBase + supervisor.last_signal() : kExitOwnError;
 }
@@ -89,12 +88,11 @@ int await_both(Supervisor& supervisor, const Child& server, const Child& client,
     supervisor.wait_until(both_ended, kServerGrace);
   } else if (!options.stop_server && !supervisor.wait_until(both_ended, 10s) &&
              !supervisor.timed_out()) {
-    std::fputs("shadowverbs: still waiting for the server to end (see --stop-server)\n", stderr);
+    supervisor.say("still waiting for the server to end (see --stop-server)");
     supervisor.wait_until(both_ended);
   }
   supervisor.stop_all();
-  std::fprintf(stderr, "shadowverbs: server %s, client %s\n", describe(server).c_str(),
-               describe(client).c_str());
+  supervisor.say("server " + describe(server) + ", client " + describe(client));
 
   const Child& first = server_failed_first ? server : client;
   const Child& second = server_failed_first ? client : server;
@@ -146,15 +144,21 @@ int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, const PairOption
       supervisor.start({"/bin/sh", "-c", with_port(options.server.value_or(""), reserved.port)},
                        {.label = "server", .reads_input = false});
 
+  // A server that has turned itself into a daemon has exited, and lives on in a descendant.
+  const auto is_up = [&] {
+    return !server.status || (server.status == 0 && !supervisor.processes().empty());
+  };
   bool is_ready = !port;
   const auto is_settled = [&] {
-    is_ready =
-        is_ready || (!server.status && is_listening(supervisor, fabric, port.value_or(0), before));
-    return is_ready || server.status || supervisor.last_signal() != 0;
+    is_ready = is_ready || (is_up() && is_listening(supervisor, fabric, port.value_or(0), before));
+    return is_ready || !is_up() || supervisor.last_signal() != 0;
   };
-  if (!supervisor.wait_until(is_settled, 10s) && !supervisor.timed_out()) {
-    std::fputs("shadowverbs: still waiting for the server to listen (see --wait-for)\n", stderr);
-    supervisor.wait_until(is_settled);
+  for (auto patience = 2s; !supervisor.wait_until(is_settled, patience) && !supervisor.timed_out();
+       patience = 30s) {
+    supervisor.say(sim::concat("still waiting for the server to listen on ",
+                               port == kAnyPort ? "a TCP or connection-manager port"
+                                                : sim::concat("port ", port.value_or(0)),
+                               "; if it never will, see --wait-for"));
   }
   if (!is_ready) return end_without_client(supervisor, server);
   return await_both(supervisor, server, supervisor.start(client, {.label = "client"}), options);

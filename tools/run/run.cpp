@@ -28,27 +28,46 @@ bool can_be_read_again(const std::string& trace) {
   return trace != "-" && trace != "/dev/stdin" && !std::filesystem::is_other(trace, not_a_path);
 }
 
-int supervise(const RunOptions& options, Signals& signals, sim::Fabric& fabric,
-              Reporter& reporter) {
-  const auto on_timeout = [&] {
+// A process that has outlived the command may be about to crash, or to end by itself.
+void end_trial(Supervisor& supervisor, const sim::Fabric& fabric) {
+  supervisor.wait_until([&] { return !has_live_process(fabric); }, std::chrono::milliseconds(500));
+  supervisor.stop_all();
+}
+
+void supervise(const RunOptions& options, Signals& signals, const Membership& membership,
+               Reporter& reporter, RunOutcome& outcome) {
+  const sim::Fabric& fabric = membership.fabric();
+  Supervisor::Plan plan{.environment = settings_to_enter(fabric.folder()),
+                        .timeout = options.timeout,
+                        .on_tick = [&] { reporter.poll(); },
+                        .on_stop = [&] { reporter.note_endings(); }};
+  plan.environment.push_back(setting_for_run(reporter.run()));
+  plan.on_timeout = [&](std::span<const pid_t> tree, bool is_deadlock) {
+    reporter.time_is_up(tree);
+    if (is_deadlock) return;
     say("timed out after " + write_duration(options.timeout.value_or(sim::Duration{})));
-    reporter.time_is_up();
   };
-  Supervisor supervisor(signals, {.environment = settings_to_enter(fabric.folder()),
-                                  .timeout = options.timeout,
-                                  .on_tick = [&] { reporter.poll(); },
-                                  .on_timeout = on_timeout});
+  if (options.is_trial) {
+    plan.is_deadlocked = [&](std::span<const pid_t> tree) { return reporter.is_deadlocked(tree); };
+  }
+  Supervisor supervisor(signals, plan);
   warn_if_unserved(options.command[0]);
-  int status = 0;
   if (const auto& server = options.pair.server) {
     warn_if_unserved(server->substr(0, server->find(' ')));
-    status = run_pair(supervisor, fabric, options.pair, options.command);
+    outcome.status = run_pair(supervisor, fabric, options.pair, options.command);
   } else {
     const Child& child = supervisor.start(options.command, {});
-    supervisor.wait_until([&] { return child.status.has_value(); });
-    status = child.status.value_or(0);
+    supervisor.wait_until(
+        [&] { return child.status || (options.is_trial && supervisor.last_signal() != 0); });
+    outcome.status = child.status.value_or(0);
   }
-  return supervisor.timed_out() ? kExitTimedOut : status;
+  if (supervisor.timed_out()) outcome.status = kExitTimedOut;
+  for (const Child& child : supervisor.children()) outcome.children.push_back(child.pid);
+  if (options.is_trial) {
+    end_trial(supervisor, fabric);
+  } else if (!supervisor.timed_out()) {
+    membership.leave_to(supervisor.processes());
+  }
 }
 
 }  // namespace
@@ -65,7 +84,7 @@ int run(const RunOptions& options) {
                         options.fabric.profile.has_value());
   Reporter reporter(membership.fabric(), options.report);
   RunOutcome outcome{.command = shell_join(options.command)};
-  outcome.status = supervise(options, signals, membership.fabric(), reporter);
+  supervise(options, signals, membership, reporter, outcome);
   signals.imitate(outcome.status);
   for (const std::string& reason : take_unserved(membership.fabric().folder())) {
     if (outcome.status != 0) say(reason);
@@ -76,7 +95,6 @@ int run(const RunOptions& options) {
   if (!can_be_read_again(options.fabric.trace.value_or(""))) again.trace = trace;
   outcome.repeat = options.repeat ? *options.repeat : repeat_line(again);
   const int status = reporter.finish(outcome);
-  for (const std::string& problem : outcome.problems) say(problem);
   if (status != 0 && !outcome.repeat.empty()) {
     say("failed with status " + std::to_string(status) + "; to repeat: " + outcome.repeat);
   }
@@ -85,11 +103,15 @@ int run(const RunOptions& options) {
 
 std::vector<std::string> input_files(const RunOptions& options) {
   return {options.fabric.trace.value_or(""), options.fabric.profile.value_or(""),
-          options.command.at(0)};
+          options.report.suppression_file.value_or(""), options.command.at(0)};
 }
 
 std::string repeat_line(const RunOptions& options) {
-  std::vector<std::string> words{"shadowverbs", "run"};
+  return "shadowverbs run " + repeat_words(options);
+}
+
+std::string repeat_words(const RunOptions& options) {
+  std::vector<std::string> words;
   const auto add = [&](const std::vector<std::string>& more) {
     words.insert(words.end(), more.begin(), more.end());
   };

@@ -18,6 +18,8 @@ struct RunOptions {
   PairOptions pair;
   ReportOptions report;
   std::optional<sim::Duration> timeout;
+  // For `explore`: a deadlock is a time-out at once, and no process outlives the run.
+  bool is_trial = false;
   // What a failing run prints as the way to repeat it. None: made from the above. Empty: nothing.
   std::optional<std::string> repeat;
 };
@@ -32,6 +34,7 @@ std::vector<std::string> input_files(const RunOptions& options);
 
 // `shadowverbs run` with these options, as a shell would take it.
 std::string repeat_line(const RunOptions& options);
+std::string repeat_words(const RunOptions& options);  // those after `run`
 
 // Seconds, or a duration as a trace writes it. Throws Error.
 sim::Duration parse_timeout(const std::string& text, const std::string& flag = "--timeout");

@@ -41,6 +41,7 @@ Command run_command() {
       .run =
           [state] {
             if (state->timeout) state->options.timeout = parse_timeout(*state->timeout);
+            load_suppressions(state->options.report);
             return run(state->options);
           },
   };

@@ -61,6 +61,7 @@ Node process_node(const ProcessState& process) {
   return object({{"process", Node::integer(process.order)},
                  {"pid", Node::integer(process.pid)},
                  {"program", Node::string(process.program)},
+                 {"rank", process.rank.empty() ? Node{} : Node::integer(std::stoul(process.rank))},
                  {"asleep_in", text_or_null(process.asleep_in)},
                  {"objects", objects},
                  {"qps", list(process.qps, qp_node)}});

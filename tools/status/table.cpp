@@ -65,7 +65,8 @@ std::string status_table(const FabricState& fabric) {
                         "BYTES OUT", "BYTES IN", "SENDS WAIT FOR"}};
   std::vector<Row> ports{{"PORT", "STATE", "COUNTERS"}};
   for (const ProcessState& process : fabric.processes) {
-    processes.push_back({concat(process.order), concat(process.pid), process.program,
+    processes.push_back({concat(process.order), concat(process.pid),
+                         process.program + (process.rank.empty() ? "" : ", rank " + process.rank),
                          std::string(process.asleep_in.empty() ? "-" : process.asleep_in),
                          tally(process.objects, [](size_t index) { return kObjectNames[index]; })});
     for (const QpState& qp : process.qps) qps.push_back(qp_row(process, qp));

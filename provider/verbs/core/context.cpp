@@ -6,7 +6,9 @@
 #include <bit>
 
 #include "sim/config/freedoms.h"
+#include "sim/log/lives.h"
 #include "sim/log/notes.h"
+#include "sim/log/stack.h"
 #include "sim/os/system.h"
 #include "sim/service/lifetime.h"
 
@@ -37,8 +39,7 @@ Context::Context(ibv_context& shown, const std::shared_ptr<sim::Process>& proces
   shown.num_comp_vectors = static_cast<int>(config().limits.completion_vectors);
   listen(process);
   announce_broken_customs(*process, config().behaviour);
-  if (fabric_.records(sim::Recording::checks))
-    leaks_.emplace(*process, [this] { return kinds_left(); });
+  if (fabric_.records(sim::Recording::checks)) leaks_.emplace(*process, [this] { return leaks(); });
 }
 
 void Context::listen(const std::shared_ptr<sim::Process>& process) {
@@ -116,6 +117,13 @@ const std::shared_ptr<Object>& Context::find(uint32_t handle, const Object* obje
               ": it is damaged, was destroyed, or is of another context");
 }
 
+void Context::add(const std::shared_ptr<Object>& object, bool is_listed) {
+  sim::life(fabric_, object->process().record().life).last_made = fabric_.now();
+  const std::lock_guard lock(table_mutex());
+  objects_.emplace(object->handle(), object);
+  if (is_listed) listed_[object->kind()].emplace(object->handle(), object.get());
+}
+
 void Context::refuse_as_busy(const Object& used) const {
   std::vector<std::string_view> kinds;
   for (const auto& [handle, object] : objects_) {
@@ -142,12 +150,24 @@ void Context::destroy(uint32_t handle, const Object* object, std::string_view ki
   while (was_listed && doomed.use_count() > 1) sim::os::yield();
 }
 
-std::vector<std::string_view> Context::kinds_left() const {
-  std::vector<std::string_view> kinds;
+// The program may have passed one that it has already destroyed, so it is only compared.
+void Context::note_refused_destroy(const Object& object, int error) {
+  if (!leaks_) return;
+  const sim::os::ErrnoKeeper keeper;
+  const sim::Frame site = sim::calling_site_and_callers(fabric_);
   const std::lock_guard lock(table_mutex());
-  kinds.reserve(objects_.size());
-  for (const auto& [handle, object] : objects_) kinds.push_back(object->kind());
-  return kinds;
+  for (const auto& [handle, kept] : objects_) {
+    if (kept.get() == &object) kept->provenance = {kept->provenance.made_at, site, error};
+  }
+}
+
+std::vector<Leak> Context::leaks() const {
+  std::vector<Leak> left;
+  const std::lock_guard lock(table_mutex());
+  left.reserve(objects_.size());
+  for (const auto& [handle, object] : objects_)
+    left.push_back({object->kind(), object->provenance});
+  return left;
 }
 
 }  // namespace sv::provider

@@ -42,9 +42,7 @@ class Context {
   template <class T, class... Arguments>
   T& make(Arguments&&... arguments) {
     const auto object = std::make_shared<T>(*this, std::forward<Arguments>(arguments)...);
-    const std::lock_guard lock(table_mutex());
-    objects_.emplace(object->handle(), object);
-    if (T::kIsListed) listed_[T::kKind].emplace(object->handle(), object.get());
+    add(object, T::kIsListed);
     return *object;
   }
 
@@ -70,6 +68,9 @@ class Context {
     destroy(handle_in(shown, object), &object, T::kKind);
   }
 
+  // A destroy has failed with `error`. If the object is left in the end, its note says so.
+  void note_refused_destroy(const Object& object, int error);
+
   // This process's objects of a type that is listed: CQs and QPs.
   template <class T>
   std::vector<std::shared_ptr<T>> all() {
@@ -92,10 +93,11 @@ class Context {
 
   const std::shared_ptr<Object>& find(uint32_t handle, const Object* object, std::string_view kind,
                                       int error = EINVAL) const;
+  void add(const std::shared_ptr<Object>& object, bool is_listed);
   void destroy(uint32_t handle, const Object* object, std::string_view kind);
   [[noreturn]] void refuse_as_busy(const Object& used) const;
   void listen(const std::shared_ptr<sim::Process>& process);
-  std::vector<std::string_view> kinds_left() const;
+  std::vector<Leak> leaks() const;
 
   ibv_context& shown_;
   sim::Fabric& fabric_;

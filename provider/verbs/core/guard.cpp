@@ -43,14 +43,15 @@ int explain_refusal(sim::Verb verb, const std::exception& exception, uint32_t qp
   return number;
 }
 
-void admit_call(sim::Process& process, uint32_t device, sim::Verb verb, sim::QpContext* qp) {
+void admit_call(sim::Process& process, uint32_t device, sim::Verb verb, sim::QpContext* qp,
+                std::optional<ibv_qp_state> qp_state) {
   const sim::Fabric& fabric = process.fabric();
   if (fabric.is_plain()) return;
   sim::pass_call(process, verb,
                  qp != nullptr
                      ? sim::identity_of(fabric, process.id(), *qp)
                      : sim::identity_of(fabric, process.id(), {static_cast<uint8_t>(device)}),
-                 qp);
+                 qp, qp_state);
   if (fabric.is_fatal(device) && !works_on_failed_device(verb)) refuse_on_failed_device();
 }
 

@@ -13,18 +13,20 @@ namespace sv::provider {
 int explain_refusal(sim::Verb verb, const std::exception& exception, uint32_t qp = 0) noexcept;
 
 // Throws if a rule fails the call, or if the device has failed and the verb needs it.
-void admit_call(sim::Process& process, uint32_t device, sim::Verb verb, sim::QpContext* qp);
+void admit_call(sim::Process& process, uint32_t device, sim::Verb verb, sim::QpContext* qp,
+                std::optional<ibv_qp_state> qp_state);
 
 [[noreturn]] void refuse_on_failed_device();
 
 // Gives 0 or the errno. `body` takes the process.
 template <class Body>
-int guarded(uint32_t device, sim::Verb verb, const Body& body, sim::QpContext* qp = nullptr) {
+int guarded(uint32_t device, sim::Verb verb, const Body& body, sim::QpContext* qp = nullptr,
+            std::optional<ibv_qp_state> qp_state = {}) {
   const int saved = errno;
   const uint32_t ordinal = qp != nullptr ? qp->ordinal : 0;
   try {
     const auto process = sim::current_process();
-    admit_call(*process, device, verb, qp);
+    admit_call(*process, device, verb, qp, qp_state);
     body(process);
   } catch (const std::exception& exception) {
     return errno = explain_refusal(verb, exception, ordinal);
@@ -35,10 +37,11 @@ int guarded(uint32_t device, sim::Verb verb, const Body& body, sim::QpContext* q
 
 // For a verb that returns an errno. `body` takes the context.
 template <class Body>
-int perform(ibv_context* shown, sim::Verb verb, const Body& body, sim::QpContext* qp = nullptr) {
+int perform(ibv_context* shown, sim::Verb verb, const Body& body, sim::QpContext* qp = nullptr,
+            std::optional<ibv_qp_state> qp_state = {}) {
   Context& context = Context::of(shown);
   return guarded(
-      context.device(), verb, [&](const auto&) { body(context); }, qp);
+      context.device(), verb, [&](const auto&) { body(context); }, qp, qp_state);
 }
 
 // For a verb that returns a pointer.
@@ -50,8 +53,17 @@ auto create(ibv_context* shown, sim::Verb verb, const Body& body) {
 }
 
 template <class T, sim::Verb Verb, class Public>
+int destroy(Public* shown, sim::QpContext* qp) {
+  Context& context = Context::of(shown->context);
+  const int error = perform(
+      shown->context, Verb, [&](Context&) { context.destroy<T>(shown); }, qp);
+  if (error != 0) context.note_refused_destroy(T::of(shown), error);
+  return error;
+}
+
+template <class T, sim::Verb Verb, class Public>
 int destroy(Public* shown) {
-  return perform(shown->context, Verb, [&](Context& context) { context.destroy<T>(shown); });
+  return destroy<T, Verb>(shown, nullptr);
 }
 
 // Throws `error` if `mask` has a bit that `known` lacks.

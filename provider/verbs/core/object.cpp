@@ -5,6 +5,7 @@
 #include <map>
 
 #include "provider/verbs/core/context.h"
+#include "sim/log/stack.h"
 #include "sim/os/error.h"
 
 namespace sv::provider {
@@ -75,6 +76,9 @@ Quota::Quota(sim::Process& process, uint32_t device, sim::Resource resource, uin
 Object::Object(Context& context, std::optional<sim::Resource> counted_as, uint32_t amount)
     : context_(context), process_(context.process()), handle_(next_handle()) {
   if (counted_as) quota_.emplace(*process_, context.device(), *counted_as, amount);
+  if (fabric().records(sim::Recording::checks)) {
+    provenance.made_at = sim::calling_site_and_callers(fabric());
+  }
 }
 
 void Object::refuse_inherited() const {

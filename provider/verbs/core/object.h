@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "provider/checks/leaks.h"
 #include "sim/process/process.h"
 
 namespace sv::provider {
@@ -62,6 +63,7 @@ class Object : public std::enable_shared_from_this<Object> {
   }
 
   std::atomic<uint32_t> users = 0;
+  Provenance provenance;  // under table_mutex()
 
  private:
   [[noreturn]] void refuse_inherited() const;

@@ -124,21 +124,23 @@ ibv_qp* open_qp(ibv_context* shown, ibv_qp_open_attr* request) {
 }
 
 template <class Body>
-int with_qp(ibv_qp* qp, Verb verb, const Body& body) {
+int with_qp(ibv_qp* qp, Verb verb, const Body& body, std::optional<ibv_qp_state> qp_state = {}) {
   return perform(
       qp->context, verb, [&](Context& context) { body(*context.use_own<Qp>(qp)); },
-      Qp::of(qp).own_context());
+      Qp::of(qp).own_context(), qp_state);
 }
 
 int modify_qp(ibv_qp* shown, ibv_qp_attr* attributes, int mask) {
-  return with_qp(shown, Verb::ibv_modify_qp, [&](Qp& qp) {
+  const auto modify = [&](Qp& qp) {
     if (attributes == nullptr) sim::refuse(EINVAL, "the attributes are null");
     if ((mask & IBV_QP_RATE_LIMIT) != 0) sim::refuse(EOPNOTSUPP, "the device has no rate limits");
     const bool tears_down = (mask & IBV_QP_STATE) != 0 && (attributes->qp_state == IBV_QPS_ERR ||
                                                            attributes->qp_state == IBV_QPS_RESET);
     if (!tears_down && qp.fabric().is_fatal(qp.context().device())) refuse_on_failed_device();
     qp.modify(*attributes, mask);
-  });
+  };
+  const bool moves = attributes != nullptr && (mask & IBV_QP_STATE) != 0;
+  return with_qp(shown, Verb::ibv_modify_qp, modify, moves ? attributes->qp_state : shown->state);
 }
 
 int query_qp(ibv_qp* shown, ibv_qp_attr* attributes, int /*mask*/, ibv_qp_init_attr* creation) {
@@ -150,9 +152,7 @@ int query_qp(ibv_qp* shown, ibv_qp_attr* attributes, int /*mask*/, ibv_qp_init_a
 }
 
 int destroy_qp(ibv_qp* qp) {
-  return perform(
-      qp->context, Verb::ibv_destroy_qp, [&](Context& context) { context.destroy<Qp>(qp); },
-      Qp::of(qp).own_context());
+  return destroy<Qp, Verb::ibv_destroy_qp>(qp, Qp::of(qp).own_context());
 }
 
 template <Verb Called, void (QueuePair::*Change)(const ibv_gid&, uint16_t)>

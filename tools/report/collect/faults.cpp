@@ -48,11 +48,7 @@ void add_decisions(Report& report, std::span<const sim::LoggedEvent> events) {
 }
 
 void add_sites(Report& report, const sim::Fabric& fabric, Symbols& symbols) {
-  const std::vector<sim::PassedSite> sites = sim::read_sites(fabric);
-  std::vector<sim::Frame> frames(sites.size());
-  std::ranges::transform(sites, frames.begin(), &sim::Site::frame);
-  symbols.look_up(frames);
-  for (const sim::PassedSite& site : sites) {
+  for (const sim::PassedSite& site : sim::read_sites(fabric)) {
     report.sites.push_back(
         {.on = std::string(words::points().name(site.point)),
          .what = std::string(vocabulary_at(static_cast<sim::Point>(site.point)).name(site.what)),
@@ -61,7 +57,9 @@ void add_sites(Report& report, const sim::Fabric& fabric, Symbols& symbols) {
          .program = std::string(site.program.view()),
          .site = site.frame ? sim::site_name(fabric, site.frame) : "",
          .frame = symbols.place(site.frame),
-         .count = site.count});
+         .count = site.count,
+         .tears_down = site.tears_down,
+         .build = symbols.build_id(site.frame)});
   }
 }
 

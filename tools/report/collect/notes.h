@@ -13,7 +13,8 @@
 
 namespace sv::tools {
 
-// Leaves out what a shared fabric had seen before the reader was made.
+// Leaves out what a shared fabric had seen before the reader was made, and what only other runs'
+// processes have met.
 class NoteReader {
  public:
   NoteReader(Origin origin, const ReportOptions& options, Symbols& symbols);
@@ -21,8 +22,11 @@ class NoteReader {
   // Those to be printed as they happen that no earlier call has given, in order of time.
   std::vector<Remark> take_urgent();
 
-  // Stacks cost a process each, so a quiet run does without them.
-  std::vector<Remark> findings(bool with_stacks);
+  // The command has ended.
+  void end() { is_over_ = true; }
+
+  std::vector<Remark> findings();
+  // Reading debug information takes time, so a quiet run does without stacks.
   std::vector<Remark> explanations(bool with_stacks);
   uint64_t left_out() const;
 
@@ -31,19 +35,25 @@ class NoteReader {
  private:
   struct Table {
     sim::Notes (*read)(const sim::Fabric&);
+    sim::NoteSet sim::LifeRecord::*made;
     std::map<uint32_t, uint64_t> earlier_counts;  // by sequence
     std::set<uint32_t> taken;
   };
+  struct OwnNote : sim::ReadNote {
+    const sim::LifeRecord* life;  // the first of this run to make it; null if the run has none
+  };
 
-  std::vector<sim::ReadNote> of_this_run(Table& table) const;
+  std::vector<OwnNote> of_this_run(Table& table) const;
   std::vector<Remark> remarks(Table& table, bool with_stacks);
-  Remark to_remark(const sim::ReadNote& note, bool with_stack);
+  Remark to_remark(const OwnNote& note, bool with_stack);
+  void add_check(Remark& remark, sim::Check check) const;
 
   Origin origin_;
   const ReportOptions& options_;
   Symbols& symbols_;
-  Table findings_{sim::read_findings};
-  Table explanations_{sim::read_explanations};
+  bool is_over_ = false;
+  Table findings_{sim::read_findings, &sim::LifeRecord::findings};
+  Table explanations_{sim::read_explanations, &sim::LifeRecord::explanations};
 };
 
 }  // namespace sv::tools

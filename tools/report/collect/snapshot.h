@@ -49,6 +49,7 @@ struct ProcessState {
   uint32_t order;
   int32_t pid;
   std::string program;
+  std::string rank;
   std::string_view asleep_in;  // a verb, or empty
   std::array<uint32_t, sim::kResourceCount> objects;
   std::vector<QpState> qps;

@@ -1,4 +1,4 @@
-// Puts functions and source lines to return addresses, with addr2line if it is installed.
+// Puts functions and source lines to the addresses of a stack.
 #pragma once
 
 #include <map>
@@ -7,26 +7,38 @@
 #include <vector>
 
 #include "sim/fabric/fabric.h"
-#include "tools/report/report.h"
+#include "tools/report/collect/debug_info.h"
 
 namespace sv::tools {
 
+struct CodeAddress {
+  std::string module;
+  uint64_t offset;
+  bool is_return_address;
+};
+
+// Each stack has inlined calls as frames of their own, and ends at `main` or a thread's function.
 class Symbols {
  public:
   explicit Symbols(const sim::Fabric& fabric) : fabric_(fabric) {}
 
-  // Runs addr2line once for each module, so asking for many frames together is quicker.
-  void look_up(std::span<const sim::Frame> frames);
+  CallStack whole_stack(std::span<const CodeAddress> addresses);
+  CallStack whole_stack(std::span<const sim::Frame> frames, bool starts_at_signal);
 
-  // Innermost first, with inlined calls as frames of their own. It ends at `main`.
-  std::vector<StackFrame> stack(std::span<const sim::Frame> frames);
-  StackFrame place(sim::Frame frame);
+  // These start at the program's call of a verb.
+  CallStack stack(std::span<const sim::Frame> frames);
+  CallStack stack_of(sim::Frame site);
+  StackFrame place(sim::Frame site);
+
+  std::string build_id(sim::Frame frame);
 
  private:
-  void look_up_in_module(const std::vector<sim::Frame>& frames);
+  DebugInfo& module(const std::string& path) {
+    return modules_.try_emplace(path, path).first->second;
+  }
 
   const sim::Fabric& fabric_;
-  std::map<uint64_t, std::vector<StackFrame>> known_;
+  std::map<std::string, DebugInfo> modules_;
 };
 
 }  // namespace sv::tools

@@ -1,7 +1,6 @@
 #include "tools/report/collect/waits.h"
 
 #include <algorithm>
-#include <span>
 
 #include "sim/log/reasons.h"
 #include "sim/os/text.h"
@@ -13,6 +12,7 @@ namespace {
 using sim::concat;
 
 constexpr size_t kMostQpsShown = 12;
+constexpr int kIdle = 2;
 
 std::string cq_remark(const QueueState& queue) {
   if (!queue.cq) return "";
@@ -53,7 +53,51 @@ std::string describe_receives(const QpState& qp, const QueueState& queue) {
 
 int urgency(const QpState& qp) {
   if (qp.send.pending != 0) return 0;
-  return qp.send.unpolled != 0 || (qp.receive && qp.receive->unpolled != 0) ? 1 : 2;
+  return qp.send.unpolled != 0 || (qp.receive && qp.receive->unpolled != 0) ? 1 : kIdle;
+}
+
+using Lines = std::vector<std::string>;
+
+// Each account, with all that it is true of.
+template <class Subject>
+using Folded = std::vector<std::pair<Lines, std::vector<Subject>>>;
+
+template <class Subject>
+void fold(Folded<Subject>& folded, const Lines& account, const Subject& subject) {
+  const auto same = std::ranges::find(folded, account, &Folded<Subject>::value_type::first);
+  (same != folded.end() ? *same : folded.emplace_back(account, std::vector<Subject>()))
+      .second.push_back(subject);
+}
+
+Lines describe_qp(const QpState& qp) {
+  Lines lines{concat(" (", qp.type, ", ", qp.state, ")"), "    send queue: " + describe_sends(qp)};
+  if (qp.receive) {
+    lines.push_back(concat(qp.receive->shared ? "    shared " : "    ",
+                           "receive queue: ", describe_receives(qp, *qp.receive)));
+  }
+  return lines;
+}
+
+// The first line follows the name of the process.
+Lines describe_process(const ProcessState& process) {
+  Lines lines{concat(process.asleep_in.empty() ? "" : " is asleep in ", process.asleep_in,
+                     process.qps.empty() ? ", with no QP" : "")};
+  Folded<uint32_t> folded;
+  size_t left_out = 0;
+  for (const QpState& qp : process.qps) {
+    fold(folded, describe_qp(qp), qp.ordinal);
+    if (folded.size() <= kMostQpsShown) continue;
+    folded.pop_back();
+    ++left_out;
+  }
+  for (const auto& [account, alike] : folded) {
+    lines.push_back(
+        concat("  QP ", alike.front(), account.front(),
+               alike.size() > 1 ? concat(", and ", alike.size() - 1, " more like it") : ""));
+    lines.insert(lines.end(), account.begin() + 1, account.end());
+  }
+  if (left_out != 0) lines.push_back(concat("  and ", counted(left_out, "more QP")));
+  return lines;
 }
 
 }  // namespace
@@ -67,23 +111,19 @@ std::string send_wait(const QpState& qp) {
 
 std::vector<std::string> describe_waits(std::vector<ProcessState> processes) {
   if (processes.empty()) return {"no process had a device open"};
+  // Processes that say the same are told of together, and those with work outstanding first.
+  for (ProcessState& process : processes) std::ranges::stable_sort(process.qps, {}, urgency);
+  std::ranges::stable_sort(processes, {}, [](const ProcessState& process) {
+    return process.qps.empty() ? kIdle : urgency(process.qps.front());
+  });
+  Folded<Who> folded;
+  for (const ProcessState& process : processes) {
+    fold(folded, describe_process(process), Who{process.order, process.program, 0, process.rank});
+  }
   std::vector<std::string> lines;
-  for (ProcessState& process : processes) {
-    lines.push_back(concat(describe(Who{process.order, process.program}),
-                           process.asleep_in.empty() ? "" : " is asleep in ", process.asleep_in,
-                           process.qps.empty() ? ", with no QP" : ""));
-    std::ranges::stable_sort(process.qps, {}, urgency);
-    const size_t shown = std::min(process.qps.size(), kMostQpsShown);
-    for (const QpState& qp : std::span(process.qps).first(shown)) {
-      lines.push_back(concat("  QP ", qp.ordinal, " (", qp.type, ", ", qp.state, ")"));
-      lines.push_back("    send queue: " + describe_sends(qp));
-      if (!qp.receive) continue;
-      lines.push_back(concat(qp.receive->shared ? "    shared " : "    ",
-                             "receive queue: ", describe_receives(qp, *qp.receive)));
-    }
-    if (shown < process.qps.size()) {
-      lines.push_back(concat("  and ", counted(process.qps.size() - shown, "more QP")));
-    }
+  for (const auto& [account, alike] : folded) {
+    lines.push_back(describe(alike) + account.front());
+    lines.insert(lines.end(), account.begin() + 1, account.end());
   }
   return lines;
 }

@@ -25,7 +25,9 @@ void save_report(const Report& report, const std::string& path) {
             format_of(path) == ReportFormat::json ? report_json(report) : report_html(report));
 }
 
-Report load_report(const std::string& path) {
+Report load_report(const std::string& path) { return parse_report(load_file(path), path); }
+
+std::string load_file(const std::string& path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
     throw system_error("cannot read " + path, EISDIR);
@@ -33,7 +35,7 @@ Report load_report(const std::string& path) {
   if (!file) throw system_error("cannot read " + path);
   std::ostringstream text;
   text << file.rdbuf();
-  return parse_report(text.str(), path);
+  return text.str();
 }
 
 void save_file(const std::string& path, std::string_view contents) {

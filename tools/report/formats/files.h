@@ -12,6 +12,7 @@ enum class ReportFormat : uint8_t { json, html };
 ReportFormat format_of(const std::string& path);
 void save_report(const Report& report, const std::string& path);
 Report load_report(const std::string& path);
+std::string load_file(const std::string& path);
 void save_file(const std::string& path, std::string_view contents);
 
 }  // namespace sv::tools

@@ -3,6 +3,7 @@
 #include "page.h"
 #include "sim/os/text.h"
 #include "tools/report/formats/json.h"
+#include "tools/report/formats/markup.h"
 
 namespace sv::tools {
 
@@ -15,6 +16,12 @@ std::string report_html(const Report& report) {
   return sim::concat(page::kHead, "<style>\n", page::kStyle, "</style>\n",
                      "<script type=\"application/json\" id=\"data\">\n", data, "</script>\n",
                      "<script>\n", page::kScript, "</script>\n</html>\n");
+}
+
+std::string static_html(const std::string& title, const std::string& body) {
+  return sim::concat("<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<title>",
+                     escaped(title), "</title>\n<style>\n", page::kStyle, "</style>\n<main>\n",
+                     body, "</main>\n</html>\n");
 }
 
 }  // namespace sv::tools

@@ -1,29 +1,28 @@
 #include "tools/report/formats/json.h"
 
-#include <charconv>
-
-#include "sim/os/text.h"
-#include "tools/cli/error.h"
-#include "tools/trace/json/node.h"
+#include "tools/report/formats/records.h"
 
 namespace sv::tools {
-namespace {
 
-using json::Node;
+constexpr RecordFormat kFormat{"report", kReportVersion};
 
-constexpr std::string_view kFormat = "shadowverbs-report";
-
-// Each record names its keys once, for both writing and reading. A key is its member's name.
-#define KEY(name) visit(#name, record.name)
 // clang-format off
-void keys(StackFrame& record, auto visit) {
-  KEY(module); KEY(offset); KEY(function); KEY(file); KEY(line);
-}
-void keys(RelatedPlace& record, auto visit) { KEY(label); KEY(frame); }
-void keys(Who& record, auto visit) { KEY(process); KEY(program); KEY(qp); }
+void keys(RelatedPlace& record, auto visit) { KEY(label); KEY(frame); LATER_KEY(callers); }
+void keys(Who& record, auto visit) { KEY(process); KEY(program); KEY(qp); LATER_KEY(rank); }
 void keys(Remark& record, auto visit) {
   KEY(kind); KEY(id); KEY(text); KEY(fix); KEY(injected); KEY(suppressed); KEY(who); KEY(count);
-  KEY(time_ns); KEY(stack); KEY(related);
+  KEY(time_ns); KEY(stack); KEY(related); LATER_KEY(bug); LATER_KEY(went_on);
+}
+void keys(Ending& record, auto visit) {
+  KEY(who); KEY(pid); KEY(how); KEY(status); KEY(time_ns); LATER_KEY(signal); LATER_KEY(thread);
+  LATER_KEY(stack); LATER_KEY(place); LATER_KEY(bug); LATER_KEY(deliberate);
+  LATER_KEY(suppressed);
+}
+void keys(ThreadGroup& record, auto visit) {
+  KEY(processes); KEY(pid); KEY(thread); KEY(count); KEY(activity); KEY(stack);
+}
+void keys(Hang& record, auto visit) {
+  KEY(bug); KEY(is_deadlock); KEY(may_await_peer); KEY(suppressed); KEY(threads);
 }
 void keys(Rung& record, auto visit) {
   KEY(time_ns); KEY(side); KEY(kind); KEY(text); KEY(failed); KEY(repeats);
@@ -41,100 +40,20 @@ void keys(Decision& record, auto visit) {
 }
 void keys(SiteAccount& record, auto visit) {
   KEY(on); KEY(what); KEY(qp_type); KEY(program); KEY(site); KEY(frame); KEY(count);
+  LATER_KEY(tears_down); LATER_KEY(build);
 }
 void keys(Report& record, auto visit) {
   KEY(release); KEY(command); KEY(repeat); KEY(verdict); KEY(cause); KEY(status); KEY(seed);
   KEY(schedule); KEY(duration_ns); KEY(problems); KEY(findings); KEY(explanations); KEY(waits);
   KEY(rules); KEY(decisions); KEY(sites); KEY(events_total); KEY(events_kept); KEY(left_out);
-  KEY(ladders); KEY(depths);
+  KEY(ladders); KEY(depths); LATER_KEY(endings); LATER_KEY(hang);
 }
 // clang-format on
-#undef KEY
 
-template <class Value>
-concept List = std::same_as<Value, std::vector<typename Value::value_type>>;
-
-template <class Value>
-Node to_node(Value& value, const Node& first_keys = Node::object()) {
-  if constexpr (std::same_as<Value, bool>) {
-    return Node::boolean(value);
-  } else if constexpr (std::same_as<Value, uint64_t>) {
-    return Node::integer(value);
-  } else if constexpr (std::same_as<Value, std::string>) {
-    return Node::string(value);
-  } else if constexpr (List<Value>) {
-    Node list = Node::list();
-    for (auto& item : value) list.items.push_back(to_node(item));
-    return list;
-  } else {
-    Node record = first_keys;
-    keys(value, [&](const char* key, auto& member) { record.add(key, to_node(member)); });
-    return record;
-  }
-}
-
-void require(const Node& node, bool holds, const char* wanted) {
-  if (!holds) node.reject(sim::concat("expected ", wanted, ", not ", node.shown()));
-}
-
-template <class Value>
-void from_node(const Node& node, Value& value) {
-  if constexpr (std::same_as<Value, bool>) {
-    require(node, node.is(Node::Kind::boolean), "true or false");
-    value = node.text == "true";
-  } else if constexpr (std::same_as<Value, uint64_t>) {
-    const char* const end = node.text.data() + node.text.size();
-    const auto [stop, failure] = std::from_chars(node.text.data(), end, value);
-    require(node, failure == std::errc() && stop == end, "a whole number");
-  } else if constexpr (std::same_as<Value, std::string>) {
-    require(node, node.is(Node::Kind::string), "a string");
-    value = node.text;
-  } else if constexpr (List<Value>) {
-    require(node, node.is(Node::Kind::list), "a list");
-    for (const Node& item : node.items) from_node(item, value.emplace_back());
-  } else {
-    require(node, node.is(Node::Kind::object), "an object");
-    keys(value, [&](const char* key, auto& member) {
-      if (const json::Member* found = node.find(key)) from_node(found->value, member);
-    });
-  }
-}
-
-void check_version(const Node& root) {
-  const json::Member* const format = root.find("format");
-  const json::Member* const version = root.find("version");
-  if (format == nullptr || format->value.text != kFormat || version == nullptr) {
-    root.reject("this is not a report of shadowverbs");
-  }
-  uint64_t number = 0;
-  from_node(version->value, number);
-  if (number == 0 || number > kReportVersion) {
-    version->reject(sim::concat("this report has version ", number,
-                                ", and this release reads versions up to ", kReportVersion));
-  }
-}
-
-}  // namespace
-
-std::string report_json(const Report& report) {
-  Node root = Node::object();
-  root.add("format", Node::string(kFormat));
-  root.add("version", Node::integer(kReportVersion));
-  Report copy = report;
-  return json::indented(to_node(copy, root));
-}
+std::string report_json(const Report& report) { return record_json(report, kFormat); }
 
 Report parse_report(std::string_view text, const std::string& source) {
-  try {
-    const Node root = json::parse(text);
-    check_version(root);
-    Report report;
-    from_node(root, report);
-    return report;
-  } catch (const json::Mistake& mistake) {
-    throw Error(sim::concat(source, ":", mistake.position.line, ":", mistake.position.column, ": ",
-                            mistake.what()));
-  }
+  return parse_record<Report>(text, source, kFormat);
 }
 
 }  // namespace sv::tools

@@ -1,5 +1,4 @@
-// The stored form of a report. A release reads every earlier version; within a version, keys are
-// only ever added, and a reader ignores those that it does not know.
+// The stored form of a report. A release reads every earlier version.
 #pragma once
 
 #include <string>

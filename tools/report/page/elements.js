@@ -33,6 +33,7 @@ function duration(nanoseconds) {
 }
 
 function nameOf(who) {
-  return [who.program, `process ${who.process}`, who.qp && `QP ${who.qp}`].filter(Boolean).join(", ");
+  return [who.program, who.rank ? `rank ${who.rank}` : who.process && `process ${who.process}`,
+    who.qp && `QP ${who.qp}`].filter(Boolean).join(", ");
 }
 

@@ -14,6 +14,10 @@ function placeOf(frame) {
   return frame.function ? `${frame.function}  ${place}` : place;
 }
 
+function stackLines(stack, firstWord = "at") {
+  return stack.map((frame, index) => `${index ? "by" : firstWord} ${placeOf(frame)}`);
+}
+
 function drawVerdict(report) {
   const facts = [`exit status ${report.status}`, duration(report.duration_ns),
     counted(report.events_total, "event"), `${report.schedule} schedule`];
@@ -29,10 +33,11 @@ function drawRemark(remark) {
   const serious = !remark.suppressed && ["finding", "failure"].includes(remark.kind);
   const facts = [nameOf(remark.who), `at ${duration(remark.time_ns)}`,
     remark.count > 1 && counted(remark.count, "time"), remark.injected && "injected by a rule",
-    remark.kind === "note" && "a note: it does not fail the run", remark.suppressed && "suppressed"];
+    remark.kind === "note" && "a note: it does not fail the run", remark.suppressed && "suppressed",
+    remark.went_on && "the program went on", remark.bug];
   const places = [
-    ...remark.stack.map((frame, index) => `${index ? "by" : "at"} ${placeOf(frame)}`),
-    ...remark.related.map((place) => `${place.label} ${placeOf(place.frame)}`),
+    ...stackLines(remark.stack),
+    ...remark.related.flatMap((place) => stackLines([place.frame, ...(place.callers ?? [])], place.label)),
   ];
   return element(`article.card.toned.${serious ? "bad" : "mild"}`,
     element("span.tag", remark.id || remark.kind), remark.text,
@@ -47,6 +52,27 @@ function drawRemarks(remarks) {
   if (cards.length <= 4) return cards;
   return [...cards.slice(0, 3),
     element("details.card", element("summary", `${cards.length - 3} more`), cards.slice(3))];
+}
+
+function drawStack(tone, title, facts, stack) {
+  return element(`article.card.toned.${tone}`, title, element("p.faint", facts.filter(Boolean).join(" · ")),
+    stack.length && element("pre", stackLines(stack).join("\n")));
+}
+
+function drawEndings(endings) {
+  const crashes = endings.filter((ending) => ending.how === "crashed").slice(0, MOST_ROWS).map((crash) =>
+    drawStack(crash.suppressed ? "mild" : "bad", [element("span.tag", crash.signal), nameOf(crash.who)],
+      [`pid ${crash.pid}`, crash.thread && `thread ${crash.thread}`, `at ${duration(crash.time_ns)}`,
+        crash.bug, crash.suppressed && "suppressed"], crash.stack ?? []));
+  const rows = endings.slice(0, MOST_ROWS).map((ending) =>
+    [nameOf(ending.who), ending.pid, ending.how, ending.signal ?? (ending.how === "exited" ? ending.status : "")]);
+  return rows.length ? [...crashes, element("div.card", table(["process", "pid", "end", "status"], rows))] : [];
+}
+
+function drawThreads(groups) {
+  return groups.map((group, index) => drawStack(index ? "mild" : "bad",
+    `${group.processes.map(nameOf).join("; ")}: ${group.thread || "the main thread"} ${group.activity}`,
+    [`pid ${group.pid}`, group.count > 1 && counted(group.count, "thread")], group.stack));
 }
 
 function drawFaults(report) {
@@ -64,7 +90,7 @@ function drawFaults(report) {
 }
 
 function omissions(report) {
-  const cut = [[report.rules, "rules"], [report.decisions, "fault decisions"]]
+  const cut = [[report.rules, "rules"], [report.decisions, "fault decisions"], [report.endings ?? [], "processes"]]
     .filter(([rows]) => rows.length > MOST_ROWS)
     .map(([rows, name]) => `This page shows ${MOST_ROWS} of the ${rows.length} ${name} in the JSON report.`);
   return [...report.left_out, ...cut];
@@ -81,7 +107,8 @@ function drawReport(report) {
     drawVerdict(report),
     section("Findings", drawRemarks(report.findings)),
     section("Explanations", drawRemarks(report.explanations)),
-    section("When time was up", lines(report.waits, "pre")),
+    section("How each process ended", drawEndings(report.endings ?? [])),
+    section("When time was up", [...drawThreads(report.hang?.threads ?? []), ...lines(report.waits, "pre")]),
     section("What happened", report.ladders.map(drawLadder)),
     section("Queue depths", drawDepths(report)),
     section("Faults", drawFaults(report)),

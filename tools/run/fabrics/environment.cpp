@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
 
 #include "sim/fabric/fabric.h"
@@ -46,7 +47,9 @@ std::string listable_library_folder(const std::string& fabric_folder) {
   if (can_be_listed(folder)) return folder;
   std::string link = fabric_folder + "/lib";
   if (!can_be_listed(link)) throw Error("LD_PRELOAD can name neither " + folder + " nor " + link);
-  if (symlink(folder.c_str(), link.c_str()) != 0 && errno != EEXIST) {
+  // A kept fabric may outlast the installation that made its link.
+  const std::string draft = link + "-" + std::to_string(getpid());
+  if (symlink(folder.c_str(), draft.c_str()) != 0 || rename(draft.c_str(), link.c_str()) != 0) {
     throw system_error("cannot make " + link);
   }
   return link;
@@ -70,6 +73,12 @@ std::vector<Setting> settings_to_enter(const std::string& fabric_folder) {
       {"TSAN_OPTIONS", join("suppressions=" + libraries + std::string(kSuppressions),
                             others_in("TSAN_OPTIONS", ":", kSuppressions))},
   };
+}
+
+Setting setting_for_run(uint32_t run) {
+  const char* const outer = std::getenv(sim::kRunsVariable);
+  return {sim::kRunsVariable,
+          std::to_string(run) + (outer != nullptr ? "," + std::string(outer) : "")};
 }
 
 std::vector<Setting> settings_to_leave() {

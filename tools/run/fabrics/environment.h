@@ -1,6 +1,7 @@
 // The environment variables that put a process on a fabric.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -14,5 +15,8 @@ struct Setting {
 // Each builds on what the variable holds now. Throws Error if our libraries are missing.
 std::vector<Setting> settings_to_enter(const std::string& fabric_folder);
 std::vector<Setting> settings_to_leave();
+
+// Tells a run's own processes from those of others on its fabric.
+Setting setting_for_run(uint32_t run);
 
 }  // namespace sv::tools

@@ -13,6 +13,7 @@
 #include "sim/os/text.h"
 #include "sim/sysfs/tree.h"
 #include "tools/cli/error.h"
+#include "tools/run/fabrics/survivors.h"
 
 namespace sv::tools {
 namespace {
@@ -82,6 +83,18 @@ std::set<uint32_t> take_rules_of_runs(const std::string& folder) {
   return ids;
 }
 
+// The user's umask is for the command, and for the files that the user asks for.
+class OwnUmask {
+ public:
+  OwnUmask() = default;
+  OwnUmask(const OwnUmask&) = delete;
+  OwnUmask& operator=(const OwnUmask&) = delete;
+  ~OwnUmask() { umask(users_); }
+
+ private:
+  mode_t users_ = umask(S_IWGRP | S_IWOTH);
+};
+
 std::string private_name() {
   return concat("run-", getpid(), "-", sim::Hex{sim::os::random_bits() >> 32});
 }
@@ -92,6 +105,7 @@ Membership::Membership(const std::string& name, const Trace& trace, bool insists
     : name_(name.empty() ? private_name() : name), folder_(fabric_folder(name_)) {
   constexpr auto kPause = std::chrono::milliseconds(5);
   constexpr auto kPatience = std::chrono::minutes(1);
+  const OwnUmask own_umask;
   remove_abandoned_fabrics();
   try {
     for (sim::Duration waited{}; !try_enter(trace, insists_on_devices); waited += kPause) {
@@ -153,6 +167,10 @@ void Membership::arm_once(const Trace& trace) {
 void Membership::keep() const {
   touch(folder_ + kKeptFile);
   if (!mark_.empty()) std::filesystem::resize_file(mark_, 0);
+}
+
+void Membership::leave_to(std::span<const pid_t> survivors) const {
+  if (!survivors.empty()) note_survivors(folder_, survivors);
 }
 
 std::vector<std::string> Membership::leave() {

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ class Membership {
 
   // The fabric, and this trace's rules, outlive its runs from now on.
   void keep() const;
+
+  // The fabric outlives this run for as long as these processes, or any that they start, do.
+  void leave_to(std::span<const pid_t> survivors) const;
 
   // Call it when the command has ended. The last run to leave gets a sentence for each rule that
   // should have fired and never did. The fabric can still be read afterwards.

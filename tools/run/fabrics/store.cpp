@@ -10,6 +10,7 @@
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 #include "tools/cli/error.h"
+#include "tools/run/fabrics/survivors.h"
 #include "tools/trace/fields/vocabulary.h"
 
 namespace sv::tools {
@@ -41,10 +42,7 @@ bool is_valid_name(const std::string& name) {
 
 bool has_live_process(const std::string& folder) {
   try {
-    const auto fabric = sim::Fabric::open(folder);
-    bool found = false;
-    fabric->for_each_process([&](sim::ProcessId id) { found = found || fabric->is_alive(id); });
-    return found;
+    return tools::has_live_process(*sim::Fabric::open(folder));
   } catch (const sim::Error&) {
     return false;
   }
@@ -78,6 +76,8 @@ std::string store_folder() {
   if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
     throw Error(folder + " must be a folder of your own with mode 0700" + remedy);
   }
+  // The umask of the run that made it may have taken away the user's own rights.
+  if ((status.st_mode & S_IRWXU) != S_IRWXU) chmod(folder.c_str(), S_IRWXU);
   return folder;
 }
 
@@ -106,9 +106,15 @@ FileLock lock_fabric(const std::string& folder) {
   return lock;
 }
 
+bool has_live_process(const sim::Fabric& fabric) {
+  bool found = false;
+  fabric.for_each_process([&](sim::ProcessId id) { found = found || fabric.is_alive(id); });
+  return found;
+}
+
 bool is_in_use(const std::string& folder) {
   return !FileLock(folder + kReadersFile).try_take(FileLock::Mode::exclusive) ||
-         has_live_process(folder);
+         has_live_process(folder) || has_survivors(folder);
 }
 
 void remove_fabric(const std::string& folder) {

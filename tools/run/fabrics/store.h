@@ -31,8 +31,10 @@ inline constexpr const char* kReadersFile = "/readers";  // and until it has giv
 inline constexpr const char* kKeptFile = "/kept";        // made by `shadowverbs env`
 inline constexpr const char* kReadyFile = "/ready";      // made last
 
+bool has_live_process(const sim::Fabric& fabric);
+
 // These need the fabric's lock.
-bool is_in_use(const std::string& folder);  // by a run or a live process
+bool is_in_use(const std::string& folder);  // by a run, or a process that one has left
 void remove_fabric(const std::string& folder);
 void remove_if_abandoned(const std::string& folder);
 

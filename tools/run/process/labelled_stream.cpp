@@ -1,7 +1,6 @@
 #include "tools/run/process/labelled_stream.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 #include <array>
 
@@ -12,25 +11,10 @@ namespace {
 
 constexpr size_t kPipeSize = 64 << 10;  // also the length at which a line is broken
 
-bool write_fully(int destination, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(destination, text.data(), text.size());
-    if (written >= 0) {
-      text.remove_prefix(written);
-    } else if (errno == EAGAIN || errno == EINTR) {
-      pollfd writable{destination, POLLOUT};
-      poll(&writable, 1, -1);
-    } else {
-      return false;
-    }
-  }
-  return true;
-}
-
 }  // namespace
 
-LabelledStream::LabelledStream(const std::string& label, int destination)
-    : prefix_("[" + label + "] "), destination_(destination) {
+LabelledStream::LabelledStream(const std::string& label, int destination, Outlet& outlet)
+    : prefix_("[" + label + "] "), destination_(destination), outlet_(outlet) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");
   source_ = sim::os::Descriptor(ends[0]);
@@ -39,6 +23,10 @@ LabelledStream::LabelledStream(const std::string& label, int destination)
 }
 
 void LabelledStream::copy_available() {
+  if (!outlet_.is_backed_up()) copy();
+}
+
+void LabelledStream::copy() {
   if (!source_) return;
   std::array<char, kPipeSize> bytes;
   const ssize_t count = read(source_.get(), bytes.data(), bytes.size());
@@ -49,7 +37,7 @@ void LabelledStream::copy_available() {
 }
 
 void LabelledStream::finish() {
-  copy_available();
+  copy();
   emit(pending_.size());
 }
 
@@ -61,8 +49,9 @@ void LabelledStream::emit(size_t length) {
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
   }
   pending_.erase(0, length);
+  outlet_.put(destination_, text);
   // If our reader has gone, the writer must learn of it as it would without us.
-  if (!write_fully(destination_, text)) source_ = {};
+  if (outlet_.is_broken(destination_)) source_ = {};
 }
 
 }  // namespace sv::tools

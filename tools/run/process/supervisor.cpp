@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -49,16 +50,21 @@ bool is_ignored(int signal) {
 Supervisor::Supervisor(Signals& signals, Plan plan) : signals_(signals), plan_(std::move(plan)) {
   // Orphans come to us, so that they can be found and stopped.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  siginfo_t ended{};
-  const bool has_children = waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0;
-  if (has_children) inherited_ = descendants_of(getpid());
+  if (has_children()) inherited_ = descendants_of(getpid());
+  inherited_.push_back(witness_.emplace().pid());
 }
 
 Supervisor::~Supervisor() {
   plan_.on_tick = [] {};
   if (std::ranges::any_of(children_, [](const Child& child) { return !child.status; })) stop_all();
-  for (LabelledStream& stream : streams_) stream.finish();
+  finish_output();
   prctl(PR_SET_CHILD_SUBREAPER, 0);
+}
+
+// The witness is of another kind, which waitid() does not count.
+bool Supervisor::has_children() const {
+  siginfo_t ended{};
+  return waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 const Child& Supervisor::start(const std::vector<std::string>& words, const Start& how) {
@@ -66,7 +72,7 @@ const Child& Supervisor::start(const std::vector<std::string>& words, const Star
   if (!how.reads_input) redirections[STDIN_FILENO] = sim::os::open("/dev/null", O_RDONLY);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
     if (how.label.empty()) break;
-    redirections[stream] = streams_.emplace_back(how.label, stream).take_input();
+    redirections[stream] = streams_.emplace_back(how.label, stream, outlet_).take_input();
   }
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");
@@ -97,10 +103,7 @@ bool Supervisor::wait_until(const std::function<bool()>& condition, std::optiona
   Duration waited{};
   while (!condition()) {
     const Clock::time_point now = Clock::now();
-    if (!timed_out_ && plan_.timeout && now - started_ >= *plan_.timeout) {
-      timed_out_ = true;
-      plan_.on_timeout();
-    }
+    watch_the_time();
     if (timed_out_ || (limit && waited >= *limit)) return false;
     serve(std::clamp<Duration>(waited / 4, 2ms, kTick));
     // When the machine stalls, the children have not had that time either.
@@ -109,8 +112,36 @@ bool Supervisor::wait_until(const std::function<bool()>& condition, std::optiona
   return true;
 }
 
+void Supervisor::watch_the_time() {
+  if (timed_out_) return;
+  const Clock::time_point now = Clock::now();
+  const bool is_late = plan_.timeout && now - started_ >= *plan_.timeout;
+  if (!is_late && (!plan_.is_deadlocked || now - last_look_ < 2 * kTick)) return;
+  last_look_ = now;
+  const std::vector<pid_t> tree = processes();
+  if (!is_late && !plan_.is_deadlocked(tree)) return;
+  timed_out_ = true;
+  outlet_.abandon_stalled();
+  plan_.on_timeout(tree, !is_late);
+}
+
+// A slow reader loses nothing, unless we have been told to end.
+void Supervisor::finish_output() {
+  while (true) {
+    if (timed_out_ || last_signal_ != 0) outlet_.abandon_stalled();
+    if (!outlet_.is_backed_up()) break;
+    serve(kTick);
+    timed_out_ = timed_out_ || (plan_.timeout && Clock::now() - started_ >= *plan_.timeout);
+  }
+  if (streams_.empty()) return;
+  for (LabelledStream& stream : streams_) stream.finish();
+  streams_.clear();
+  finish_output();
+}
+
 void Supervisor::stop_all() {
   reap();
+  plan_.on_stop();
   for (Child& child : children_) child.was_stopped = child.was_stopped || !child.status;
   signal_all(SIGTERM);
   signal_all(SIGCONT);
@@ -121,10 +152,12 @@ void Supervisor::stop_all() {
     serve(5ms);
   }
   reap();
-  for (LabelledStream& stream : streams_) stream.finish();
+  finish_output();
 }
 
-std::vector<pid_t> Supervisor::processes() const { return descendants_of(getpid(), inherited_); }
+std::vector<pid_t> Supervisor::processes() const {
+  return has_children() ? descendants_of(getpid(), inherited_) : std::vector<pid_t>();
+}
 
 // False if none is left.
 bool Supervisor::signal_all(int number) {
@@ -136,22 +169,29 @@ bool Supervisor::signal_all(int number) {
   return !all.empty();
 }
 
-void Supervisor::serve(Duration pause) {
-  std::vector<pollfd> watched{{signals_.descriptor(), POLLIN}};
-  for (const LabelledStream& stream : streams_) watched.push_back({stream.descriptor(), POLLIN});
-  poll(watched.data(), watched.size(), static_cast<int>(pause / 1ms));
-
+void Supervisor::pass_on_signals() {
   while (const auto arrival = signals_.next()) {
     const int number = arrival->number;
     if (number == SIGCHLD || number == SIGPIPE) continue;
     if (number != SIGUSR1 && number != SIGUSR2 && !is_ignored(number)) last_signal_ = number;
+    const bool went_to_group = (witness_ && witness_->has_had(number)) || arrival->is_from_terminal;
     for (const Child& child : children_) {
-      if (!child.status && !arrival->is_from_terminal) kill(child.pid, number);
+      if (!child.status && !(went_to_group && getpgid(child.pid) == getpgrp()))
+        kill(child.pid, number);
     }
   }
+}
+
+void Supervisor::serve(Duration pause) {
+  std::vector<pollfd> watched{{signals_.descriptor(), POLLIN}, {outlet_.awaited(), POLLOUT}};
+  for (const LabelledStream& stream : streams_) watched.push_back({stream.awaited(), POLLIN});
+  poll(watched.data(), watched.size(), static_cast<int>(pause / 1ms));
+
+  pass_on_signals();
   reap();
+  outlet_.flush();
   for (LabelledStream& stream : streams_) stream.copy_available();
-  if (Clock::now() - last_tick_ < kTick) return;
+  if (Clock::now() - last_tick_ < kTick || !is_writable(STDERR_FILENO)) return;
   last_tick_ = Clock::now();
   plan_.on_tick();
 }
@@ -159,6 +199,8 @@ void Supervisor::serve(Duration pause) {
 void Supervisor::reap() {
   int status = 0;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    // It was too deep in the kernel to stop when its stack was wanted.
+    if (WIFSTOPPED(status) && ptrace(PTRACE_DETACH, pid, nullptr, nullptr) == 0) continue;
     for (Child& child : children_) {
       if (child.pid != pid || child.status) continue;
       child.status = WIFSIGNALED(status) ? kExitSignalBase + WTERMSIG(status) : WEXITSTATUS(status);

@@ -5,10 +5,12 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "tools/run/fabrics/environment.h"
+#include "tools/run/process/group_witness.h"
 #include "tools/run/process/labelled_stream.h"
 #include "tools/run/process/signals.h"
 
@@ -29,8 +31,10 @@ class Supervisor {
   struct Plan {
     std::vector<Setting> environment;
     std::optional<Duration> timeout;
-    std::function<void()> on_tick;     // about every 50 ms
-    std::function<void()> on_timeout;  // before anything is stopped
+    std::function<void()> on_tick;  // about every 50 ms
+    std::function<void()> on_stop;  // before anything is stopped
+    std::function<void(std::span<const pid_t> tree, bool is_deadlock)> on_timeout;  // likewise
+    std::function<bool(std::span<const pid_t> tree)> is_deadlocked;                 // may be empty
   };
 
   Supervisor(Signals& signals, Plan plan);
@@ -54,19 +58,31 @@ class Supervisor {
   // The commands and all that they started.
   std::vector<pid_t> processes() const;
 
+  const std::deque<Child>& children() const { return children_; }
+
+  // Prints a line of ours, in its turn among the commands' own.
+  void say(const std::string& text) { outlet_.put(STDERR_FILENO, "shadowverbs: " + text + "\n"); }
+
   bool timed_out() const { return timed_out_; }
   int last_signal() const { return last_signal_; }  // that asked us to end; 0 if none has
 
  private:
   void serve(Duration pause);
+  void pass_on_signals();
+  void watch_the_time();
+  void finish_output();
   void reap();
+  bool has_children() const;
   bool signal_all(int number);
 
   Signals& signals_;
   Plan plan_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_tick_ = started_;
-  std::vector<pid_t> inherited_;  // children of whoever became us by exec
+  Clock::time_point last_look_ = started_;  // for a deadlock
+  std::vector<pid_t> inherited_;            // children of whoever became us by exec
+  std::optional<GroupWitness> witness_;
+  Outlet outlet_;
   std::deque<Child> children_;
   std::deque<LabelledStream> streams_;
   bool timed_out_ = false;

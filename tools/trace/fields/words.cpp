@@ -94,6 +94,8 @@ SHADOWVERBS_VOCABULARY(queues, "queue",
 
 SHADOWVERBS_VOCABULARY(scopes, "scope", numbered(Names{"qp", "run"}))
 
+SHADOWVERBS_VOCABULARY(beginnings, "beginning", numbered(Names{"start", "arming"}))
+
 SHADOWVERBS_VOCABULARY(moments, "moment",
                        numbered(Names{"arm", "receive", "polls"},
                                 {word("recv", sim::HoldUntil::receive)}))

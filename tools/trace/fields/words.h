@@ -15,6 +15,7 @@ const Vocabulary& cm_messages();
 const Vocabulary& directions();
 const Vocabulary& queues();
 const Vocabulary& scopes();  // 1: the whole run
+const Vocabulary& beginnings();
 const Vocabulary& moments();
 const Vocabulary& statuses();
 const Vocabulary& errnos();

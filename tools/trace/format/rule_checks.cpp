@@ -82,13 +82,16 @@ struct KeyUse {
 };
 
 constexpr Set kOfWork = kWr | kRecv | kPacket | kCqe | kCall;
+constexpr Set kGeneral = ~(set(Action::qp_error) - 1);
 constexpr Set kLasting =
     set(Action::delay, Action::hold, Action::port_down, Action::partition, Action::host_down);
 
 // A key that is not here applies everywhere.
 constexpr auto kKeyUses = std::to_array<KeyUse>({
     {"qp", ~kCm},
+    {"qp_since", ~kCm},
     {"qp_type", ~kCm},
+    {"qp_state", kCall},
     {"opcode", kOfWork},
     {"verb", kCall},
     {"kind", kPacket},
@@ -108,6 +111,7 @@ constexpr auto kKeyUses = std::to_array<KeyUse>({
     {"probability", ~kTime},
     {"times", ~kTime},
     {"per", ~kTime},
+    {"also", ~kTime, kGeneral},
     {"status", kWr | kRecv, set(Action::fail)},
     {"errno", kAll, set(Action::set_errno)},
     {"event", kAll, set(Action::fail, Action::async_event, Action::cm_event)},
@@ -273,6 +277,9 @@ class Checker {
 
   void check_selector() const {
     const sim::Selector& selector = rule_.selector;
+    for (const sim::Party* party : {&rule_.match.party, &rule_.from, &rule_.to}) {
+      if (party->qp_since_arming && !party->qp) reject("qp_since", R"("qp_since" needs "qp")");
+    }
     if (selector.nth != 0 && selector.every != 1) {
       reject("every", R"("nth" fires once and "every" again and again; use "after" with "every")");
     }
@@ -340,6 +347,9 @@ class Checker {
     const auto has = [&](sim::Verb verb) {
       return verbs.none() || verbs[static_cast<size_t>(verb)];
     };
+    if (!has(ibv_modify_qp) && find("qp_state") != nullptr) {
+      reject("qp_state", R"("qp_state" needs the verb ibv_modify_qp)");
+    }
     const bool sends = has(ibv_post_send) || has(ibv_bind_mw);
     const bool posts = sends || has(ibv_post_recv) || has(ibv_post_srq_recv);
     for (const std::string_view key : {"opcode", "signaled"}) {
@@ -355,7 +365,7 @@ class Checker {
   void check_port() const {
     uint32_t most = 0;
     for (uint32_t index = 0; index < config_.device_count; ++index) {
-      if (rule_.match.party.device.value_or(index) != index) continue;
+      if (!rule_.match.party.has_device(index)) continue;
       most = std::max(most, config_.devices[index].ports);
     }
     if (rule_.port > most) reject("port", "the device's last port is " + std::to_string(most));

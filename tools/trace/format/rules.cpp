@@ -30,21 +30,47 @@ Slot process_slot(sim::Party& party) {
           }};
 }
 
+Slot devices_slot(sim::Party& party, const Context& context) {
+  const auto index = std::make_shared<uint32_t>();
+  const Slot one = slot::device(*index, context.config);
+  return {[=, &party](const Node& node) {
+            party.devices.reset();
+            for (const Node* item : slot::items_of(node)) {
+              one.read(*item);
+              party.devices.set(*index);
+            }
+            if (party.devices.none())
+              node.reject("an empty list matches nothing; leave the key out to match anything");
+          },
+          [=, &party] {
+            Node names = Node::list();
+            for (*index = 0; *index < party.devices.size(); ++*index) {
+              if (party.devices[*index]) names.items.push_back(one.write());
+            }
+            return names.items.size() > 1 ? names : names.items.empty() ? Node{} : names.items[0];
+          },
+          [=](Definitions& parts) { return slot::list_schema(one.schema(parts)); }};
+}
+
 Fields party_fields(sim::Party& party, const Context& context) {
   return {
-      {"device", slot::device(party.device, context.config),
-       "A device's name, or its index from 0."},
+      {"device", devices_slot(party, context),
+       "A device's name or its index from 0, or a list of them."},
       {"process", process_slot(party),
        "A program's name, or its order of first use of the fabric, from 1."},
+      {"rank", slot::whole(party.rank), "A process's rank under MPI, PMI, Slurm or torchrun."},
       {"qp", slot::whole(party.qp, 1), "A QP's order of creation in its process, from 1."},
+      {"qp_since", slot::word(party.qp_since_arming, words::beginnings()),
+       "Whether qp counts from the start of the process, or from the arming of the rule."},
   };
 }
 
-// One side of a partition. Text alone names a device.
+// One side of a partition. Text or a list alone names devices.
 Slot side_slot(sim::Party& party, const Context& context) {
   const Slot whole = slot::object(party_fields(party, context), "a side of a partition");
-  const Slot device = slot::device(party.device, context.config);
-  return {[=](const Node& node) { (node.is_scalar() ? device : whole).read(node); }, whole.write,
+  const Slot device = devices_slot(party, context);
+  return {[=](const Node& node) { (node.is(Node::Kind::object) ? whole : device).read(node); },
+          whole.write,
           [=](Definitions& parts) {
             return parts.refer("side", [&] {
               return any_of({whole.schema(parts), device.schema(parts)});
@@ -74,6 +100,8 @@ Fields match_fields(sim::Match& match, const Context& context) {
              {"qp_type", slot::word_set(match.qp_types, words::qp_types()), "The QP's type."},
              {"opcode", slot::word_set(match.opcodes, words::opcodes()), "The WR's opcode."},
              {"verb", slot::word_set(match.verbs, words::verbs()), "The function that is called."},
+             {"qp_state", slot::word_set(match.qp_states, words::qp_states()),
+              "The state in which ibv_modify_qp is to leave the QP."},
              {"kind", slot::word_set(match.packet_kinds, words::packet_kinds()),
               "What the packet carries.", Need::optional, "packet_kind"},
              {"message", slot::word_set(match.cm_messages, words::cm_messages()),
@@ -151,7 +179,8 @@ Fields rule_fields(Rule& rule, const Context& context) {
               "Conditions, all of which must hold."},
          } +
          selector_fields(rule.selector) + action_fields(rule, context) +
-         Fields{{"optional", slot::flag(rule.optional), "The run may pass though it never fires."}};
+         Fields{{"also", slot::flag(rule.also), "Fire beside whichever other rule wins the match."},
+                {"optional", slot::flag(rule.optional), "The run may pass though it never fires."}};
 }
 
 // Resolving passes the point first, so a rule that named no message would be spent on it.
