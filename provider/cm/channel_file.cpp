@@ -10,6 +10,7 @@
 #include "provider/cm/entry.h"
 #include "provider/cm/executor.h"
 #include "provider/cm/last_reader.h"
+#include "provider/cm/teardown_order.h"
 #include "provider/kernel/device_file.h"
 #include "sim/faults/fault_point.h"
 #include "sim/log/allowances.h"
@@ -62,6 +63,7 @@ class ChannelFile final : public DeviceFile {
   ~ChannelFile() override {
     if (manager_.process().is_inherited()) return;
     const Manager::Turn turn(manager_);
+    cm::check_closing(manager_.process(), channel_);
     manager_.close(channel_);
   }
 

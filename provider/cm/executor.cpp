@@ -5,6 +5,7 @@
 #include "provider/cm/bytes.h"
 #include "provider/cm/path_record.h"
 #include "provider/cm/responses.h"
+#include "provider/cm/teardown_order.h"
 #include "sim/os/error.h"
 
 namespace sv::provider::cm {
@@ -33,6 +34,7 @@ class Executor {
   void operator()(const DestroyId&) {
     Id& doomed = any_id(channel_);
     respond(encode_number(doomed.events_reported));
+    check_destroying(manager_.process(), doomed);
     manager_.destroy(doomed);
   }
 
@@ -49,12 +51,7 @@ class Executor {
 
   void operator()(const Query& request) { respond(encode_query(fabric(), id(), request.topic)); }
 
-  void operator()(const Listen& request) {
-    if (id().state == State::idle) {
-      manager_.addressing().bind(id(), sim::cm::Endpoint::wildcard(sim::cm::Family::ipv4));
-    }
-    manager_.connections().listen(id(), request.backlog);
-  }
+  void operator()(const Listen& request) { manager_.listen(id(), request.backlog); }
 
   void operator()(const Connect& request) {
     manager_.connections().connect(id(), request.parameters);

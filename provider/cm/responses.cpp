@@ -63,13 +63,18 @@ Endpoint with_gid(Endpoint endpoint, const ibv_gid& gid) {
   return endpoint;
 }
 
+bool has_path(const Fabric& fabric, const Id& id) {
+  return id.has_route && !fabric.device(id.route.local.port.device).is_iwarp();
+}
+
 Response encode_path(const Fabric& fabric, const Id& id) {
   struct {
     uint32_t count;
     uint32_t reserved;
     ibv_path_data path;
   } answer{};
-  if (id.has_route) answer = {1, 0, {.flags = kPrimaryPath, .path = path_record(fabric, id)}};
+  if (has_path(fabric, id))
+    answer = {1, 0, {.flags = kPrimaryPath, .path = path_record(fabric, id)}};
   return response_of(answer);
 }
 
@@ -79,7 +84,7 @@ Response encode_route(const Fabric& fabric, const Id& id) {
   write_address(id.destination, room_of(answer.dst_addr));
   const ibv_path_record record = path_record(fabric, id);
   ib_user_path_rec& path = answer.ib_route[0];
-  if (id.has_route) {
+  if (has_path(fabric, id)) {
     answer.num_paths = 1;
     path = {.dlid = record.dlid,
             .slid = record.slid,

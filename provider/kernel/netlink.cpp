@@ -93,14 +93,14 @@ Answer naming(const Fabric& fabric, uint32_t device) {
 
 Answer describe_device(const Fabric& fabric, uint32_t index) {
   const sim::DeviceConfig& device = fabric.device(index);
-  const bool is_roce = device.link_layer == sim::LinkLayer::ethernet;
+  const char* const protocol = device.is_iwarp() ? "iw" : device.is_roce() ? "roce" : "ib";
   return naming(fabric, index)
       .add(RDMA_NLDEV_ATTR_PORT_INDEX, device.ports)
       .add_text(RDMA_NLDEV_ATTR_FW_VERSION, sim::kFirmwareVersion)
       .add(RDMA_NLDEV_ATTR_NODE_GUID, node_guid(fabric, index))
       .add(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, node_guid(fabric, index))
-      .add(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, uint8_t{IBV_NODE_CA})
-      .add_text(RDMA_NLDEV_ATTR_DEV_PROTOCOL, is_roce ? "roce" : "ib");
+      .add<uint8_t>(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, device.is_iwarp() ? IBV_NODE_RNIC : IBV_NODE_CA)
+      .add_text(RDMA_NLDEV_ATTR_DEV_PROTOCOL, protocol);
 }
 
 Answer describe_port(const Fabric& fabric, uint32_t device, uint32_t number) {

@@ -21,6 +21,7 @@ ibv_device_attr basic_attributes(const Context& context) {
   const sim::Limits& limits = context.config().limits;
   const sim::Capabilities& has = context.config().capabilities;
   const uint64_t guid = htobe64(sim::node_guid(context.fabric(), context.device()));
+  const bool is_iwarp = context.config().is_iwarp();
   const auto depth = static_cast<int>(limits.max_rd_atomic);
   ibv_device_attr attributes{
       .node_guid = guid,
@@ -33,7 +34,7 @@ ibv_device_attr basic_attributes(const Context& context) {
       .max_qp_wr = static_cast<int>(limits.max_qp_wr),
       .device_cap_flags = static_cast<unsigned>(
           IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
-          IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+          IBV_DEVICE_SYS_IMAGE_GUID | if_on(!is_iwarp, IBV_DEVICE_RC_RNR_NAK_GEN) |
           if_on(has.srq, IBV_DEVICE_SRQ_RESIZE) | if_on(has.xrc, IBV_DEVICE_XRC) |
           if_on(has.memory_windows, IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
                                         IBV_DEVICE_MEM_MGT_EXTENSIONS)),
@@ -52,11 +53,11 @@ ibv_device_attr basic_attributes(const Context& context) {
       .max_mcast_qp_attach = if_on(has.multicast, limits.max_mcast_qp_attach),
       .max_total_mcast_qp_attach =
           if_on(has.multicast, limits.max_mcast_grp * limits.max_mcast_qp_attach),
-      .max_ah = static_cast<int>(limits.max_ah),
+      .max_ah = if_on(!is_iwarp, limits.max_ah),
       .max_srq = if_on(has.srq, limits.max_srq),
       .max_srq_wr = if_on(has.srq, limits.max_srq_wr),
       .max_srq_sge = if_on(has.srq, limits.max_sge),
-      .max_pkeys = sim::kPkeyTableLength,
+      .max_pkeys = sim::pkey_table_length(context.config()),
       .local_ca_ack_delay = 15,
       .phys_port_cnt = static_cast<uint8_t>(context.config().ports)};
   sim::kFirmwareVersion.copy(attributes.fw_ver, sizeof attributes.fw_ver - 1);
@@ -104,7 +105,8 @@ int query_port(ibv_context* shown, uint8_t number, ibv_port_attr* result) {
     constexpr uint8_t kDisabled = 3;
     const sim::Fabric& fabric = context.fabric();
     const sim::PortId port = sim::checked_port(fabric, context.device(), number);
-    const bool is_roce = context.config().link_layer == sim::LinkLayer::ethernet;
+    const bool is_ethernet = context.config().link_layer == sim::LinkLayer::ethernet;
+    const bool is_roce = context.config().is_roce();
     const bool is_active = fabric.is_active(port);
     const auto& violations =
         fabric.port(port).counters[static_cast<size_t>(sim::Counter::qkey_violations)];
@@ -112,21 +114,21 @@ int query_port(ibv_context* shown, uint8_t number, ibv_port_attr* result) {
         .state = is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
         .max_mtu = IBV_MTU_4096,
         .active_mtu = context.config().mtu,
-        .gid_tbl_len = sim::kGidTableLength,
+        .gid_tbl_len = static_cast<int>(sim::gid_table_length(context.config())),
         .port_cap_flags =
             static_cast<uint32_t>(IBV_PORT_CM_SUP | if_on(is_roce, IBV_PORT_IP_BASED_GIDS)),
         .max_msg_sz = context.config().limits.max_msg_size,
         .qkey_viol_cntr = static_cast<uint32_t>(violations),
-        .pkey_tbl_len = sim::kPkeyTableLength,
+        .pkey_tbl_len = sim::pkey_table_length(context.config()),
         .lid = sim::lid_of(fabric, port),
-        .sm_lid = is_roce ? uint16_t{0} : sim::kSubnetManagerLid,
+        .sm_lid = is_ethernet ? uint16_t{0} : sim::kSubnetManagerLid,
         .max_vl_num = 1,
-        .subnet_timeout = static_cast<uint8_t>(is_roce ? 0 : 18),
+        .subnet_timeout = static_cast<uint8_t>(is_ethernet ? 0 : 18),
         .active_width = sim::kActiveWidth,
         .active_speed = sim::kActiveSpeed,
         .phys_state = is_active ? kLinkUp : kDisabled,
         .link_layer =
-            static_cast<uint8_t>(is_roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),
+            static_cast<uint8_t>(is_ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),
         .flags = static_cast<uint8_t>(if_on(is_roce, IBV_QPF_GRH_REQUIRED))};
     // The struct has grown since, and libibverbs has zeroed the caller's.
     std::memcpy(result, &attributes,

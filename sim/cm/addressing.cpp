@@ -185,9 +185,11 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
   const DeviceConfig& near = fabric.device(route.local.port.device);
   const DeviceConfig& far = fabric.device(route.remote.port.device);
   route.mtu = std::min(near.mtu, far.mtu);
-  if (near.link_layer == far.link_layer) return true;
+  if (near.can_reach(far)) return true;
   fail(id, EventType::addr_error, -ENETUNREACH,
-       concat(near.name.view(), " and ", far.name.view(), " have different link layers"), false);
+       concat(near.name.view(), " and ", far.name.view(), " have different ",
+              near.link_layer == far.link_layer ? "transports" : "link layers"),
+       false);
   return false;
 }
 

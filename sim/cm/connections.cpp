@@ -2,7 +2,7 @@
 
 #include "sim/cm/faults.h"
 #include "sim/cm/qp_attributes.h"
-#include "sim/log/allowances.h"
+#include "sim/log/notes.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 
@@ -11,13 +11,9 @@ namespace {
 
 constexpr uint8_t kMostQpRetries = 7;
 
-// They allow for the scheduler, so time_scale leaves them alone.
-constexpr Duration kListenGrace = std::chrono::milliseconds(500);
-constexpr Duration kListenLook = std::chrono::milliseconds(1);
-
 // Only the bytes that the program gave are sent, and the rest of the field is zero.
 Parameters carried_by(Kind kind, const Id& id, Parameters parameters) {
-  const uint8_t size = private_data_size(kind, id.claim.endpoint.family);
+  const uint8_t size = id.is_stream ? UINT8_MAX : private_data_size(kind, id.claim.endpoint.family);
   if (parameters.private_size > size) {
     refuse(EINVAL, parameters.private_size, " bytes of private data do not fit: a ", name_of(kind),
            " carries ", size);
@@ -38,19 +34,20 @@ Duration time_wait_of(const Route& route) {
 
 void Connections::listen(Id& id, uint32_t backlog) {
   require(id, {State::bound});
-  ports_.listen(id.binding, id.claim);
-  id.claim.reusable = false;
   id.backlog = backlog == 0 ? kMaxBacklog : std::min(backlog, kMaxBacklog);
   id.state = State::listening;
-  listeners_.emplace(id.binding.port, &id);
+  listeners_.emplace(id.claim.endpoint.port, &id);
 }
 
 void Connections::connect(Id& id, const Parameters& parameters) {
   require(id, {State::route_resolved});
+  id.is_stream = ids_.fabric().device(id.route.local.port.device).is_iwarp();
+  if (id.is_stream) streams_.require_idle(id, parameters.qpn);
   const Kind kind = id.is_datagram() ? Kind::sidr_req : Kind::req;
   const Parameters carried = carried_by(kind, id, parameters);
   ids_.note_if_hasty(id, "rdma_connect", EventType::route_resolved);
   name_self(id, carried.qpn);
+  check_reuse(id, "rdma_connect");
   id.agreement.responder_resources = carried.responder_resources;
   id.agreement.initiator_depth = carried.initiator_depth;
   id.agreement.retry_count = carried.retry_count;
@@ -60,7 +57,6 @@ void Connections::connect(Id& id, const Parameters& parameters) {
   request.source = id.claim.endpoint;
   request.destination = id.destination;
   request.route = id.route;
-  id.give_up_at = ids_.fabric().now() + kListenGrace;
   enter(id, State::request_sent);
   send_until_answered(id, request);
 }
@@ -71,12 +67,14 @@ void Connections::accept(Id& id, const Parameters& parameters, uint64_t uid) {
   Parameters carried;
   try {
     carried = carried_by(kind, id, parameters);
+    if (id.is_stream) streams_.require_idle(id, carried.qpn);
   } catch (const Error&) {
     reject(id, {}, kRejectByProgram);  // as Linux does, so that the peer is not left waiting
     throw;
   }
   id.uid = uid;
   name_self(id, carried.qpn);
+  check_reuse(id, "rdma_accept");
   Message reply = message_of(id, kind);
   reply.parameters = carried;
   if (id.is_datagram()) {
@@ -88,7 +86,9 @@ void Connections::accept(Id& id, const Parameters& parameters, uint64_t uid) {
   id.agreement.responder_resources = carried.responder_resources;
   id.agreement.initiator_depth = carried.initiator_depth;
   enter(id, State::reply_sent);
+  const bool is_ready = !id.is_stream || streams_.start(id);
   send_until_answered(id, reply);
+  if (!is_ready) lose_qp(id);
 }
 
 void Connections::establish(Id& id) {
@@ -99,7 +99,7 @@ void Connections::establish(Id& id) {
 }
 
 void Connections::reject(Id& id, const Parameters& parameters, RejectReason reason) {
-  if (id.is_datagram()) require(id, {State::request_received});
+  if (id.is_datagram() || id.is_stream) require(id, {State::request_received});
   require(id,
           {State::request_received, State::request_sent, State::reply_sent, State::reply_received});
   Message refusal = id.is_datagram() ? message_of(id, Kind::sidr_rep, kLookupRejected)
@@ -113,16 +113,34 @@ void Connections::reject(Id& id, const Parameters& parameters, RejectReason reas
 // In any other state of a connection, Linux does nothing and reports success.
 void Connections::disconnect(Id& id) {
   if (!id.has_connection()) require(id, {State::established});
-  if (id.state == State::established) {
-    enter(id, State::disconnect_sent);
-    send_until_answered(id, message_of(id, Kind::dreq));
+  if (id.state == State::established || (id.is_stream && id.state == State::reply_sent)) {
+    hang_up(id);
   } else if (id.state == State::disconnect_received) {
     enter(id, State::time_wait);
     send(id, message_of(id, Kind::drep));
   }
 }
 
+// On iWARP nothing waits for the peer's program.
+void Connections::hang_up(Id& id) {
+  if (id.state == State::reply_sent) ids_.report(id, {.type = EventType::established});
+  enter(id, State::disconnect_sent);
+  send_until_answered(id, message_of(id, Kind::dreq));
+  if (id.is_stream) report_disconnect(id);
+}
+
+void Connections::lose_qp(Id& id) {
+  if (id.state != State::request_sent) return disconnect(id);
+  Message farewell = message_of(id, Kind::rej, kRejectTimeout);
+  farewell.cause = Cause::qp_stopped;
+  id.ending = "its QP failed or was destroyed before the connection was made";
+  enter(id, State::closed);
+  send(id, farewell);
+  ids_.report_failure(id, {.type = EventType::connect_error, .status = -EINVAL}, id.ending, false);
+}
+
 void Connections::notify(Id& id, ibv_event_type event) {
+  if (id.is_stream) return;
   if (event != IBV_EVENT_COMM_EST) {
     refuse(EINVAL, "only COMM_EST can be passed on, not ", name_in(kEventNames, event));
   }
@@ -135,12 +153,12 @@ void Connections::abandon(Id& id) {
   std::optional<Message> farewell;
   switch (id.state) {
     case State::listening: {
-      const auto [first, last] = listeners_.equal_range(id.binding.port);
+      const auto [first, last] = listeners_.equal_range(id.claim.endpoint.port);
       listeners_.erase(std::find_if(first, last, [&](auto entry) { return entry.second == &id; }));
       break;
     }
     case State::request_sent:
-      if (id.is_datagram() || id.awaits_listener) break;
+      if (id.is_datagram()) break;
       farewell = message_of(id, Kind::rej, kRejectTimeout);
       break;
     case State::request_received:
@@ -194,19 +212,48 @@ void Connections::name_self(Id& id, hw::Qpn qpn) {
 }
 
 void Connections::enter(Id& id, State state) {
+  const Fabric& fabric = ids_.fabric();
+  if (id.is_stream && state == State::time_wait) state = State::closed;
+  if (id.is_stream && id.is_live() && state > State::established) streams_.stop(id);
+  if (fabric.records(Recording::checks)) track_time_wait(id, state);
   id.state = state;
   id.unanswered.reset();
-  id.awaits_listener = false;
-  const Fabric& fabric = ids_.fabric();
   ids_.set_deadline(id, state == State::time_wait
                             ? fabric.now() + fabric.scaled(time_wait_of(id.route))
                             : kNever);
-  if (state < State::time_wait || !id.passive) return;
-  const auto entry = requests_.find(id.peer.key());
-  if (entry != requests_.end() && entry->second == &id) requests_.erase(entry);
+  if (state < State::time_wait) return;
+  const auto forget = [&](auto& table, const auto& key) {
+    const auto entry = table.find(key);
+    if (entry != table.end() && entry->second == &id) table.erase(entry);
+  };
+  forget(requests_, id.peer.key());
+  forget(remote_qps_, qp_name_of(id.peer));
 }
 
-void Connections::send(Id& id, const Message& message) { id.silence = wire_.send(message); }
+// An id that is destroyed reports no TIMEWAIT_EXIT, but its QP has the same time to wait.
+void Connections::track_time_wait(const Id& id, State next) {
+  const uint32_t qp = id.self.identity.qp;
+  if (qp == 0 || id.is_stream || id.qp_type == IBV_QPT_XRC_RECV) return;
+  if (next == State::established) reusable_at_[qp] = kNever;
+  const auto entry = reusable_at_.find(qp);
+  if (entry == reusable_at_.end() || entry->second != kNever || next < State::time_wait) return;
+  entry->second = ids_.fabric().now() + ids_.fabric().scaled(time_wait_of(id.route));
+}
+
+void Connections::check_reuse(const Id& id, std::string_view call) {
+  const uint32_t qp = id.self.identity.qp;
+  const auto earlier = reusable_at_.extract(qp);
+  if (earlier.empty() || earlier.mapped() <= ids_.fabric().now()) return;
+  note(ids_.fabric(),
+       {.kind = NoteKind::finding,
+        .owner = ids_.self(),
+        .qp = qp,
+        .with_stack = true,
+        .check = Check::qp_reused_early},
+       concat(call, " is given QP ", qp, ", whose last connection ",
+              earlier.mapped() == kNever ? "has not ended" : "is still in its time-wait",
+              ", so packets of that one can still arrive"));
+}
 
 void Connections::send_until_answered(Id& id, const Message& message) {
   id.unanswered = std::make_unique<Message>(message);
@@ -214,44 +261,8 @@ void Connections::send_until_answered(Id& id, const Message& message) {
   resend(id);
 }
 
-// A server may give out its port just before it listens, or do so over an earlier connection to
-// that same port. Over a network it wins that race; here the client that it woke often takes its
-// processor. The other schedules leave the race open.
-bool Connections::expects_listener(const Id& id) const {
-  const FabricConfig& config = ids_.fabric().config();
-  return config.allows(Allowance::late_listener) && config.schedule == Schedule::eager &&
-         !config.virtual_clock && ids_.fabric().now() < id.give_up_at &&
-         !ports_.listener_for(id.destination) &&
-         (ports_.is_bound(id.destination) || is_connected_to(id.destination));
-}
-
-bool Connections::is_connected_to(const Endpoint& place) const {
-  bool found = false;
-  ids_.for_each([&](const Id& id) {
-    found = found || (id.state == State::established && id.destination.port == place.port &&
-                      id.destination.address == place.address);
-  });
-  return found;
-}
-
 void Connections::resend(Id& id) {
   const Fabric& fabric = ids_.fabric();
-  if (id.state == State::request_sent) {
-    const bool has_waited = std::exchange(id.awaits_listener, expects_listener(id));
-    if (id.awaits_listener) return ids_.set_deadline(id, fabric.now() + kListenLook);
-    // Whoever listens now: the server may have been started again since the last try.
-    const ProcessId server = ports_.listener_for(id.destination);
-    if (server || !fabric.is_alive(id.peer.process)) {
-      id.peer = {.process = server, .identity = {.port = id.route.remote.port}};
-      if (server) id.peer.identity = identity_of(fabric, server, id.route.remote.port);
-    }
-    if (server && has_waited) {
-      note_rescue(ids_.fabric(), ids_.self(), id.self.identity.qp, Allowance::late_listener,
-                  concat("a request came to ", describe(id.destination), " before rdma_listen"));
-    }
-    if (server) peers_.insert(server.value());
-    id.unanswered->to = id.peer;
-  }
   ids_.set_deadline(id, fabric.now() + fabric.scaled(kResponseTimeout));
   send(id, *id.unanswered);
 }

@@ -51,13 +51,27 @@ bool is_of_this_machine(const Endpoint& endpoint) {
   return found;
 }
 
+// Of the GIDs that suit, RoCE v2's are preferred, as in Linux. If none does, any other will do.
+template <class Suits>
+Attachment best_entry(const Fabric& fabric, PortId port, const Suits& suits) {
+  Attachment best{port};
+  int best_rank = 0;
+  for (uint8_t index = 0; index < gid_table_length(fabric.device(port.device)); ++index) {
+    const auto entry = sim::gid_of(fabric, port, index);
+    if (!entry) continue;
+    const int rank = (suits(*entry) ? 3 : 1) + (is_roce_v2(fabric, port, index) ? 1 : 0);
+    if (rank > best_rank) best.gid_index = index;
+    best_rank = std::max(best_rank, rank);
+  }
+  return best;
+}
+
 std::optional<Attachment> owner_of(const Fabric& fabric, const Endpoint& endpoint) {
   const ibv_gid gid = endpoint.as_gid();
   if (const auto port = port_with_gid(fabric, gid)) {
-    for (uint8_t index = 0; index < kGidTableLength; ++index) {
-      const ibv_gid entry = gid_of(fabric, {*port, index});
-      if (std::memcmp(entry.raw, gid.raw, sizeof gid.raw) == 0) return Attachment{*port, index};
-    }
+    return best_entry(fabric, *port, [&](const ibv_gid& entry) {
+      return std::memcmp(entry.raw, gid.raw, sizeof gid.raw) == 0;
+    });
   }
   for (uint32_t index = 0; index < fabric.config().device_count; ++index) {
     const DeviceConfig& device = fabric.device(index);
@@ -108,7 +122,8 @@ std::string describe(const Endpoint& endpoint) {
 }
 
 Attachment attachment_for(const Fabric& fabric, PortId port, const ibv_gid& peer) {
-  return {port, is_ethernet(fabric, port) && is_ipv4(peer)};
+  return best_entry(fabric, port,
+                    [&](const ibv_gid& entry) { return is_ipv4(entry) == is_ipv4(peer); });
 }
 
 std::optional<Attachment> first_attachment(const Fabric& fabric, const Endpoint& endpoint) {

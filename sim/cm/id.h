@@ -115,17 +115,25 @@ struct Id {
   End peer;
   Agreement agreement;
   bool passive = false;
+  bool is_stream = false;  // on iWARP, where the connection is one of TCP
   bool is_unseen = false;  // its request has not reached the program, which cannot name it yet
   bool reported_disconnect = false;
   bool doomed = false;  // see Message::then_disconnect
   std::unique_ptr<Message> unanswered;
   uint32_t retries_left = 0;
+  Time sent_at{};
   DropReason silence = DropReason::none;  // why the last message did not arrive, if that is known
   std::string ending;                     // why it closed, for calls that come too late
 
   bool is_datagram() const { return qp_type == IBV_QPT_UD; }
+  bool is_live() const { return state >= State::request_sent && state <= State::established; }
   bool has_connection() const { return state >= State::request_sent && state != State::removed; }
 };
+
+// The timeouts of Linux's rdma_cm, before time_scale.
+inline constexpr Duration kResponseTimeout = std::chrono::milliseconds(4096);
+inline constexpr Duration kProgramTimeout = std::chrono::milliseconds(65536);  // after an MRA
+inline constexpr uint32_t kRetries = 15;
 
 // What resolving takes without Allowance::instant_resolution. The program's next call must come
 // before it ends, so time_scale leaves it alone.

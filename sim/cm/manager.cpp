@@ -32,11 +32,21 @@ Manager::Manager(std::shared_ptr<Process> process)
       ids_(process_->fabric(), process_->id()),
       ports_(process_->fabric(), open_region(process_->fabric()), process_->id()),
       wire_(*process_),
+      hosts_(ids_, ports_, wire_),
+      streams_(*process_),
       addressing_(*process_, ids_, ports_),
-      connections_(ids_, ports_, wire_),
+      connections_(ids_, hosts_, streams_),
       multicast_(*process_, ids_),
       broadcasts_(process_->fabric(), process_->id()),
       hook_(process_->add_hook([this] { const Turn turn(*this); })) {}
+
+void Manager::listen(Id& id, uint32_t backlog) {
+  if (id.state == State::idle) addressing_.bind(id, Endpoint::wildcard(Family::ipv4));
+  require(id, {State::bound});
+  ports_.listen(id.binding, id.claim);
+  id.claim.reusable = false;
+  connections_.listen(id, backlog);
+}
 
 void Manager::destroy(Id& id) {
   for (const auto event : id.unread) {
@@ -59,9 +69,9 @@ void Manager::settle() noexcept {
   try {
     notice_failed_devices();
     // A dead peer's last messages are in the mailbox by now, and come before the news of its end.
-    const std::vector<ProcessId> dead = connections_.take_dead_peers();
+    const std::vector<ProcessId> dead = hosts_.take_dead();
     bool busy = work();
-    for (const ProcessId peer : dead) connections_.mourn(peer);
+    for (const ProcessId peer : dead) hosts_.mourn(peer);
     busy = busy || !dead.empty();
     for (int round = 0; busy && round < kMostRounds; ++round) busy = work();
     if (busy) process_->fabric().wake(process_->id());
@@ -74,22 +84,32 @@ void Manager::settle() noexcept {
 bool Manager::work() {
   // A rule acts before the next step, and is counted before the program can see what it did.
   broadcasts_.read([this](const Rule& rule, uint32_t device) { return obey(rule, device); });
+  close_broken_streams();
   bool busy = wire_.collect();
   const Time now = process_->fabric().now();
   while (const auto message = wire_.take_due(now)) {
+    if (is_request(message->kind)) hosts_.watch(message->from.process);
     connections_.receive(*message);
     busy = true;
   }
   while (Id* const id = ids_.take_due(now)) {
-    if (id->has_connection()) {
-      connections_.expire(*id);
-    } else {
+    if (!id->has_connection()) {
       addressing_.attempt(*id);
+    } else if (!hosts_.puts_off_timeout(*id)) {
+      connections_.expire(*id);
     }
     busy = true;
   }
   multicast_.report_due(now);
   return busy;
+}
+
+void Manager::close_broken_streams() {
+  if (!streams_.take_news()) return;
+  ids_.for_each([&](Id& id) {
+    const bool has_qp = id.is_stream && id.is_live() && id.state != State::request_received;
+    if (has_qp && streams_.is_broken(id)) connections_.lose_qp(id);
+  });
 }
 
 void Manager::set_timer() {

@@ -8,6 +8,8 @@
 #include "sim/cm/addressing.h"
 #include "sim/cm/connections.h"
 #include "sim/cm/multicast.h"
+#include "sim/cm/own_streams.h"
+#include "sim/cm/remote_hosts.h"
 #include "sim/faults/broadcasts.h"
 
 namespace sv::sim::cm {
@@ -38,6 +40,7 @@ class Manager {
   Connections& connections() { return connections_; }
   Multicast& multicast() { return multicast_; }
 
+  void listen(Id& id, uint32_t backlog);
   void destroy(Id& id);
   void close(Channel& channel);
 
@@ -46,6 +49,7 @@ class Manager {
 
   void settle() noexcept;
   bool work();
+  void close_broken_streams();
   void set_timer();
   bool obey(const Rule& rule, uint32_t device);
   void notice_failed_devices();
@@ -56,6 +60,8 @@ class Manager {
   Registry ids_;
   PortTable ports_;
   Wire wire_;
+  RemoteHosts hosts_;
+  OwnStreams streams_;
   Addressing addressing_;
   Connections connections_;
   Multicast multicast_;

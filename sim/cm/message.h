@@ -42,6 +42,7 @@ inline std::string_view name_of(EventType type) {
 enum RejectReason : uint16_t {
   kRejectTimeout = 4,
   kRejectNoListener = 8,
+  kRejectStale = 10,
   kRejectByProgram = 28,
   kRejectVendorOption = 35,
 };
@@ -64,6 +65,8 @@ enum class Kind : uint8_t {
   failure,  // a rule has ended the exchange in `event`
 };
 static_assert(static_cast<uint8_t>(Kind::sidr_rep) == static_cast<uint8_t>(CmMessage::sidr_rep));
+
+constexpr bool is_request(Kind kind) { return kind == Kind::req || kind == Kind::sidr_req; }
 
 inline std::string_view name_of(Kind kind) {
   constexpr auto kNames = std::to_array<std::string_view>(
@@ -124,6 +127,9 @@ enum class Cause : uint8_t {
   process_ended,
   no_listener,
   wrong_qp_type,
+  backlog_full,
+  stale,
+  qp_stopped,
   rule
 };
 
@@ -153,9 +159,10 @@ struct Message {
   // The answer that turns down a request or a reply.
   Message refusal(Cause why) const {
     const bool unheard = why == Cause::no_listener;
+    const RejectReason reason = why == Cause::stale ? kRejectStale : kRejectByProgram;
     Message message = kind == Kind::sidr_req
                           ? answer(Kind::sidr_rep, unheard ? kLookupNoListener : kLookupRejected)
-                          : answer(Kind::rej, unheard ? kRejectNoListener : kRejectByProgram);
+                          : answer(Kind::rej, unheard ? kRejectNoListener : reason);
     message.cause = why;
     return message;
   }

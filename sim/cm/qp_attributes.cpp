@@ -48,6 +48,16 @@ void fill_rts(const Id& id, QpAttributes& result) {
   result.attributes.max_rd_atomic = id.agreement.initiator_depth;
 }
 
+// Nothing of the connection, which is the kernel's to give the QP (iwcm.c, iw_cm_init_qp_attr).
+void fill_stream(QpAttributes& result) {
+  if (result.attributes.qp_state == IBV_QPS_RTS) {
+    result.mask = IBV_QP_PORT;
+    return;
+  }
+  result.mask |= IBV_QP_ACCESS_FLAGS | IBV_QP_PORT;
+  result.attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+}
+
 }  // namespace
 
 uint32_t qkey_of(const Id& id) {
@@ -59,6 +69,10 @@ QpAttributes qp_attributes(const Fabric& fabric, const Id& id, ibv_qp_state stat
   QpAttributes result;
   result.attributes.qp_state = state;
   result.attributes.port_num = id.route.local.port.number;
+  if (fabric.device(id.route.local.port.device).is_iwarp()) {
+    fill_stream(result);
+    return result;
+  }
   if (!id.has_connection() || id.is_datagram()) {
     fill_unconnected(id, result);
     return result;

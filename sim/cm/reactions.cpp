@@ -1,5 +1,5 @@
 #include "sim/cm/connections.h"
-#include "sim/log/notes.h"
+#include "sim/log/allowances.h"
 #include "sim/log/reasons.h"
 #include "sim/os/text.h"
 
@@ -7,12 +7,19 @@ namespace sv::sim::cm {
 namespace {
 
 // What one side offers to initiate, the other must be ready to answer.
-Parameters as_received(const Message& message, Family family) {
+Parameters as_received(const Message& message, const Id& id) {
   Parameters parameters = message.parameters;
   std::swap(parameters.responder_resources, parameters.initiator_depth);
-  parameters.private_size = private_data_size(message.kind, family);
-  if (message.kind != Kind::req) parameters.retry_count = 0;
-  return parameters;
+  if (!id.is_stream) {
+    parameters.private_size = private_data_size(message.kind, id.destination.family);
+    if (message.kind != Kind::req) parameters.retry_count = 0;
+    return parameters;
+  }
+  // MPA carries no more than this, and does not pad.
+  return {.responder_resources = parameters.responder_resources,
+          .initiator_depth = parameters.initiator_depth,
+          .private_size = parameters.private_size,
+          .private_data = parameters.private_data};
 }
 
 uint8_t counterpart_of(uint8_t qp_type) {
@@ -35,6 +42,13 @@ std::string why_refused(const Id& id, const Message& message) {
       return concat(name_of_peer(id), " destroyed its id before the connection was made");
     case Cause::wrong_qp_type:
       return concat(name_of_peer(id), " listens for another type of QP");
+    case Cause::backlog_full:
+      return concat("the backlog of ", name_of_peer(id), " is full");
+    case Cause::stale:
+      return concat(name_of_peer(id), " still has a connection with QP number ",
+                    Hex{id.self.qpn.value()}, ", so it takes this one for stale and ends that one");
+    case Cause::qp_stopped:
+      return concat("the QP of ", name_of_peer(id), " stopped before the connection was made");
     case Cause::no_listener:
       return concat("nothing listens on ", describe(id.destination),
                     " in this port space; a server must run on the same fabric, and call "
@@ -47,10 +61,10 @@ std::string why_refused(const Id& id, const Message& message) {
 }  // namespace
 
 void Connections::receive(const Message& message) {
-  if (message.kind == Kind::req || message.kind == Kind::sidr_req) return on_request(message);
+  if (is_request(message.kind)) return on_request(message);
   Id* const id = addressee_of(message);
   if (id == nullptr) {
-    if (message.kind == Kind::dreq) wire_.send(message.answer(Kind::drep));
+    if (message.kind == Kind::dreq) network_.answer(message.answer(Kind::drep));
     return;
   }
   if (message.then_disconnect != 0) id->doomed = true;
@@ -102,26 +116,53 @@ Id* Connections::listener_for(const Endpoint& destination) const {
   return entry == last ? nullptr : entry->second;
 }
 
+Connections::QpName Connections::qp_name_of(const End& end) {
+  return {end.process.value(), end.qpn.value(), end.identity.qp};
+}
+
+// If a request or a reply names a QP that is connected here already, its sender must have lost that
+// connection. Both are then ended (cm.c, cm_insert_remote_qpn).
+bool Connections::is_stale(const Message& message) {
+  const auto known = remote_qps_.find(qp_name_of(message.from));
+  if (known == remote_qps_.end()) return false;
+  if (message.from.identity.qp == 0 &&
+      ids_.fabric().config().allows(Allowance::made_up_qp_numbers)) {
+    note_rescue(ids_.fabric(), ids_.self(), 0, Allowance::made_up_qp_numbers,
+                concat("two connections of one peer name QP number ", Hex{message.from.qpn.value()},
+                       ", and Linux would reject the second as stale"));
+    return false;
+  }
+  Id& earlier = *known->second;
+  network_.answer(message.refusal(Cause::stale));
+  if (earlier.state == State::established) hang_up(earlier);
+  return true;
+}
+
 void Connections::on_request(const Message& request) {
   if (const auto known = requests_.find(request.from.key()); known != requests_.end()) {
     const Id& id = *known->second;
     if (id.state == State::request_received && !id.is_datagram()) {
-      wire_.send(message_of(id, Kind::mra));
+      network_.answer(message_of(id, Kind::mra));
     }
     return;
   }
+  if (request.kind == Kind::req && is_stale(request)) return;
   Id* const listener = listener_for(request.destination);
   const uint8_t qp_type = counterpart_of(request.from.identity.qp_type);
   if (listener == nullptr) {
-    wire_.send(request.refusal(Cause::no_listener));
+    network_.answer(request.refusal(Cause::no_listener));
   } else if (listener->qp_type != 0 && listener->qp_type != qp_type) {
-    wire_.send(request.refusal(Cause::wrong_qp_type));
-  } else if (listener->backlog == 0) {
+    network_.answer(request.refusal(Cause::wrong_qp_type));
+  } else if (listener->backlog != 0) {
+    open_for(*listener, request);
+  } else if (request.kind == Kind::sidr_req ||
+             ids_.fabric().device(request.route.remote.port.device).is_iwarp()) {
+    // Only a REQ is left to come again (cm.c, cm_destroy_id).
+    network_.answer(request.refusal(Cause::backlog_full));
+  } else {
     note(ids_.fabric(), {.kind = NoteKind::loss, .owner = ids_.self()},
          concat("a connection request to ", describe(request.destination),
                 " was dropped, as the listener's backlog is full; it comes again in 4 s"));
-  } else {
-    open_for(*listener, request);
   }
 }
 
@@ -135,10 +176,11 @@ void Connections::open_for(Id& listener, const Message& request) {
   id.destination = request.source;
   id.route = request.route;
   std::swap(id.route.local, id.route.remote);
+  id.is_stream = ids_.fabric().device(id.route.local.port.device).is_iwarp();
   id.peer = request.from;
   name_self(id, {});
 
-  const Parameters offered = as_received(request, request.destination.family);
+  const Parameters offered = as_received(request, id);
   id.agreement.send_psn = request.first_psn;
   id.agreement.responder_resources = offered.responder_resources;
   id.agreement.initiator_depth = offered.initiator_depth;
@@ -146,7 +188,7 @@ void Connections::open_for(Id& listener, const Message& request) {
   id.agreement.rnr_retry_count = offered.rnr_retry_count;
 
   requests_[id.peer.key()] = &id;
-  peers_.insert(id.peer.process.value());
+  if (!id.is_datagram()) remote_qps_[qp_name_of(id.peer)] = &id;
   --listener.backlog;
   IdEvent event{.type = EventType::connect_request, .parameters = offered, .subject = id.handle};
   if (id.is_datagram()) event.parameters.qpn = {};
@@ -156,24 +198,27 @@ void Connections::open_for(Id& listener, const Message& request) {
 void Connections::on_reply(Id& id, const Message& reply) {
   if (id.state == State::established) return send(id, message_of(id, Kind::rtu));
   if (id.state == State::reply_received) return send(id, message_of(id, Kind::mra));
-  if (id.state != State::request_sent) return;
+  if (id.state != State::request_sent || is_stale(reply)) return;
 
-  const Parameters accepted = as_received(reply, id.destination.family);
+  const Parameters accepted = as_received(reply, id);
   id.peer = reply.from;
   id.agreement.send_psn = reply.first_psn;
   id.agreement.responder_resources = accepted.responder_resources;
   id.agreement.initiator_depth = accepted.initiator_depth;
   id.agreement.rnr_retry_count = accepted.rnr_retry_count;
+  remote_qps_[qp_name_of(id.peer)] = &id;
+  if (id.is_stream && !streams_.start(id)) return lose_qp(id);
   enter(id, State::reply_received);
-  ids_.report(id, {.type = EventType::connect_response, .parameters = accepted});
+  ids_.report(id, {.type = id.is_stream ? EventType::established : EventType::connect_response,
+                   .parameters = accepted});
+  if (id.is_stream) establish(id);
 }
 
 void Connections::on_lookup_reply(Id& id, const Message& reply) {
   if (id.state != State::request_sent) return;
   enter(id, State::closed);
-  IdEvent event{.type = EventType::unreachable,
-                .status = reply.status,
-                .parameters = as_received(reply, id.destination.family)};
+  IdEvent event{
+      .type = EventType::unreachable, .status = reply.status, .parameters = as_received(reply, id)};
   if (reply.status != 0) {
     id.ending = why_refused(id, reply);
     return ids_.report_failure(id, event, id.ending, reply.cause == Cause::rule);
@@ -187,14 +232,16 @@ void Connections::on_lookup_reply(Id& id, const Message& reply) {
 
 void Connections::on_reject(Id& id, const Message& message) {
   if (id.state > State::disconnect_sent) return;
+  if (id.is_stream && id.state >= State::reply_sent) return on_disconnect_request(id, message);
+  // TCP refuses where nobody listens, and all else resets it.
+  const int32_t status = !id.is_stream                         ? message.status
+                         : message.cause == Cause::no_listener ? -ECONNREFUSED
+                                                               : -ECONNRESET;
   id.ending = why_refused(id, message);
   enter(id, State::closed);
-  ids_.report_failure(id,
-                      {.type = EventType::rejected,
-                       .status = message.status,
-                       .parameters = as_received(message, id.destination.family)},
-                      concat(id.ending, " (reason ", message.status, ")"),
-                      message.cause == Cause::rule);
+  ids_.report_failure(
+      id, {.type = EventType::rejected, .status = status, .parameters = as_received(message, id)},
+      concat(id.ending, " (reason ", status, ")"), message.cause == Cause::rule);
 }
 
 void Connections::on_disconnect_request(Id& id, const Message& message) {
@@ -205,8 +252,13 @@ void Connections::on_disconnect_request(Id& id, const Message& message) {
       id.state != State::disconnect_sent) {
     return;
   }
+  if (id.is_stream && id.state == State::reply_sent) {
+    ids_.report(id, {.type = EventType::established});
+  }
   enter(id, State::disconnect_received);
-  if (message.cause != Cause::rule && message.cause != Cause::process_ended) {
+  if (id.is_stream) disconnect(id);
+  if (id.reported_disconnect ||
+      (message.cause != Cause::rule && message.cause != Cause::process_ended)) {
     return report_disconnect(id);
   }
   id.reported_disconnect = true;
@@ -244,6 +296,7 @@ void Connections::on_peer_gone(Id& id, Message message) {
 
 void Connections::finish_establishing(Id& id) {
   enter(id, State::established);
+  if (id.is_stream) streams_.confirm(id);
   ids_.report(id, {.type = EventType::established});
   if (id.doomed) sever(id);
 }
@@ -255,21 +308,9 @@ void Connections::report_disconnect(Id& id) {
 }
 
 void Connections::expire(Id& id) {
-  const Fabric& fabric = ids_.fabric();
   if (id.state == State::time_wait) {
     enter(id, State::closed);
     ids_.report(id, {.type = EventType::timewait_exit});
-  } else if (id.awaits_listener) {
-    resend(id);
-  } else if (id.state != State::disconnect_sent && id.silence == DropReason::none &&
-             wire_.is_unread(id.peer.process)) {
-    // The peer is stopped or starved. Its kernel would have run on, and asked for patience.
-    ids_.set_deadline(id, fabric.now() + fabric.scaled(kResponseTimeout));
-  } else if (id.state == State::request_sent && id.silence == DropReason::none && id.peer.process &&
-             !fabric.is_alive(id.peer.process)) {
-    // Its kernel would have refused the request as it died, so that news comes before a retry.
-    id.silence = DropReason::peer_dead;
-    ids_.set_deadline(id, fabric.now() + fabric.scaled(kResponseTimeout));
   } else if (id.retries_left > 0) {
     --id.retries_left;
     resend(id);
@@ -279,6 +320,7 @@ void Connections::expire(Id& id) {
 }
 
 void Connections::give_up(Id& id) {
+  if (id.reported_disconnect) return enter(id, State::time_wait);
   const bool disconnecting = id.state == State::disconnect_sent;
   const std::string_view otherwise =
       disconnecting ? "the peer has called neither rdma_disconnect nor rdma_destroy_id"
@@ -293,31 +335,6 @@ void Connections::give_up(Id& id) {
                        .status = -ETIMEDOUT},
                       id.ending,
                       id.silence != DropReason::none && id.silence != DropReason::peer_dead);
-}
-
-std::vector<ProcessId> Connections::take_dead_peers() {
-  std::vector<ProcessId> dead;
-  std::erase_if(peers_, [&](uint32_t value) {
-    if (ids_.fabric().is_alive(ProcessId(value))) return false;
-    dead.emplace_back(value);
-    return true;
-  });
-  return dead;
-}
-
-// Messages of the peer's own may still be on their way, so the news queues behind them.
-void Connections::mourn(ProcessId peer) {
-  ids_.for_each([&](Id& id) {
-    if (!id.has_connection() || id.state >= State::disconnect_received) return;
-    if (id.peer.process != peer) return;
-    Message last = message_of(id, Kind::gone).answer(Kind::gone);
-    last.cause = Cause::process_ended;
-    last.stands_for = id.state == State::established       ? Kind::dreq
-                      : id.state == State::disconnect_sent ? Kind::drep
-                      : id.is_datagram()                   ? Kind::sidr_rep
-                                                           : Kind::rej;
-    wire_.send(last);
-  });
 }
 
 }  // namespace sv::sim::cm

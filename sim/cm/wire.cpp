@@ -10,8 +10,6 @@ namespace {
 // Long enough for the program at either end to act first.
 constexpr Duration kLongestHold = std::chrono::milliseconds(2);
 
-bool is_request(Kind kind) { return kind == Kind::req || kind == Kind::sidr_req; }
-
 std::optional<CmMessage> step_of(const Message& message) {
   const Kind kind = message.kind == Kind::gone ? message.stands_for : message.kind;
   if (kind < Kind::req || kind > Kind::sidr_rep) return std::nullopt;
@@ -33,7 +31,7 @@ bool is_sound(const Fabric& fabric, const Message& message) {
 
 DropReason Wire::send(Message message) {
   const Fabric& fabric = process_.fabric();
-  if (const Duration delay = scheduled_delay(); delay != Duration{}) {
+  if (const Duration delay = scheduled_delay(message); delay != Duration{}) {
     message.not_before = fabric.now() + delay;
   }
   const DropReason silence =
@@ -43,7 +41,7 @@ DropReason Wire::send(Message message) {
   log(message, silence);
   if (silence != DropReason::none) return silence;
   if (message.to.process && fabric.is_alive(message.to.process)) {
-    mailbox_.post(message);
+    post(message);
     return DropReason::none;
   }
 
@@ -95,16 +93,29 @@ bool Wire::survives_rules(Message& message, Direction direction) {
 
 // The verdict goes to each end that knows of the connection, and no rule touches it.
 void Wire::replace(const Message& message, Message verdict) {
-  mailbox_.post(verdict);
+  post(verdict);
   if (is_request(message.kind)) return;
   std::swap(verdict.from, verdict.to);
-  mailbox_.post(verdict);
+  post(verdict);
 }
 
-Duration Wire::scheduled_delay() {
+void Wire::post(const Message& message) {
+  mailbox_.post(message.to.process, std::max(message.not_before, process_.fabric().now()), message);
+}
+
+bool Wire::has_left_unread(ProcessId receiver, Time since) const {
+  const Fabric& fabric = process_.fabric();
+  return receiver && receiver != process_.id() && fabric.is_alive(receiver) &&
+         net::first_uncollected(fabric, receiver, net::Channel::gsi) <= since;
+}
+
+Duration Wire::scheduled_delay(const Message& message) {
   const FabricConfig& config = process_.fabric().config();
-  if (config.schedule == Schedule::eager || config.virtual_clock) return {};
-  if (config.schedule == Schedule::lazy) return kLongestHold;
+  if (config.virtual_clock) return {};
+  const bool is_slow =
+      process_.fabric().behaviour(message.from.identity.port.device).slow_connection_manager;
+  if (is_slow || config.schedule == Schedule::lazy) return kLongestHold;
+  if (config.schedule == Schedule::eager) return {};
   const double draw = fraction(mix(config.seed, process_.record().order, ++sent_));
   return std::chrono::duration_cast<Duration>(kLongestHold * std::max(2 * draw - 1, 0.0));
 }
@@ -136,12 +147,12 @@ void Wire::log(const Message& message, DropReason silence) {
 
 bool Wire::collect() {
   mailbox_.flush();
-  std::vector<Message> messages = mailbox_.collect();
-  for (Message& message : messages) {
+  auto letters = mailbox_.collect();
+  for (auto& [due, message] : letters) {
     if (!is_sound(process_.fabric(), message)) continue;
     if (message.cause == Cause::rule || survives_rules(message, Direction::in)) hold(message);
   }
-  return !messages.empty();
+  return !letters.empty();
 }
 
 void Wire::hold(const Message& message) {

@@ -1,15 +1,17 @@
 // What befalls a message between two connection managers: rules, partitions and the schedule.
 //
-// A late message waits at its receiver, so that it still arrives if its sender exits meanwhile.
+// It crosses the same switch as packets do, as traffic of the general services QPs (the GSI). A
+// late one waits at its receiver, so that it still arrives if its sender exits meanwhile.
 #pragma once
 
-#include "sim/cm/mailbox.h"
+#include "sim/cm/message.h"
+#include "sim/net/mailbox.h"
 
 namespace sv::sim::cm {
 
 class Wire {
  public:
-  explicit Wire(Process& process) : process_(process), mailbox_(process) {}
+  explicit Wire(Process& process) : process_(process), mailbox_(process, net::Channel::gsi) {}
 
   // Says what stopped the message, if anything is known to have.
   DropReason send(Message message);
@@ -19,7 +21,8 @@ class Wire {
   std::optional<Message> take_due(Time now);
   Time next_deadline() const { return held_.empty() ? kNever : held_.begin()->first; }
 
-  bool is_unread(ProcessId receiver) { return mailbox_.is_unread(receiver); }
+  // Whether a live process has yet to look at a message that was due by then.
+  bool has_left_unread(ProcessId receiver, Time since) const;
 
  private:
   // What the messages of one id that are held have in common.
@@ -30,12 +33,13 @@ class Wire {
 
   bool survives_rules(Message& message, Direction direction);
   void replace(const Message& message, Message verdict);
-  Duration scheduled_delay();
+  Duration scheduled_delay(const Message& message);
   void log(const Message& message, DropReason silence);
+  void post(const Message& message);
   void hold(const Message& message);
 
   Process& process_;
-  Mailbox mailbox_;
+  net::Mailbox<Message> mailbox_;
   uint64_t sent_ = 0;
   std::multimap<Time, Message> held_;
   std::map<std::pair<uint32_t, uint64_t>, Queue> queues_;  // by the sender's End

@@ -13,6 +13,7 @@ enum class Allowance : uint8_t {
   quick_reuse,
   late_listener,
   slow_reader,
+  made_up_qp_numbers,
   instant_resolution,
 };
 
@@ -26,6 +27,7 @@ inline constexpr auto kAllowances = std::to_array<AllowanceInfo>({
     {"quick_reuse", "--check takes a buffer that it found mapped 700 ns ago to be mapped still."},
     {"late_listener", "A connection request that comes early waits up to 500 ms for rdma_listen."},
     {"slow_reader", "Closing a CM channel or destroying an id waits for the thread that reads it."},
+    {"made_up_qp_numbers", "Connections may share a QP number that is no QP's."},
     {"instant_resolution", "Addresses, routes and multicast joins are resolved inside the call."},
 });
 static_assert(kAllowances.size() == static_cast<size_t>(Allowance::instant_resolution) + 1);

@@ -56,6 +56,7 @@ struct Capabilities {
   bool multicast = true;
   bool timestamps = true;
   bool solicited_arming = true;
+  bool immediate_data = true;
 
   bool operator==(const Capabilities&) const = default;
 };
@@ -66,6 +67,8 @@ enum class ErrorFields : uint8_t { zero, unwritten, opcode, misleading };
 // The respects in which real devices differ.
 struct Behaviour {
   // These are the rows of freedoms.h, which describes them.
+  bool slow_connection_manager = false;
+  bool late_async_events = false;
   bool lazy_reads = false;
   bool receive_before_send = false;
   bool refuse_file_mappings = false;
@@ -91,8 +94,11 @@ struct Behaviour {
   bool responder_error_events = true;         // QP_ACCESS_ERR and QP_REQ_ERR
   bool short_receive_is_operational = false;  // the sender gets REM_OP_ERR
   bool flush_receives_posted_in_error = true;
-  bool bad_wr_in_reset = true;  // a post that is refused for the QP's state sets bad_wr
-  bool copy_on_fork = true;     // as from Linux 5.12, which makes ibv_fork_init needless
+  bool bad_wr_in_reset = true;   // a post that is refused for the QP's state sets bad_wr
+  bool copy_on_fork = true;      // as from Linux 5.12, which makes ibv_fork_init needless
+  bool hold_early_sends = true;  // these three on iWARP
+  bool hold_early_rdma = false;
+  bool read_sink_needs_remote_write = true;
   ErrorFields error_fields = ErrorFields::zero;
   int post_in_error_errno = 0;  // 0: accepted and flushed
   int send_before_rts_errno = EINVAL;
@@ -108,6 +114,11 @@ struct Behaviour {
 constexpr uint32_t bytes_of(ibv_mtu mtu) { return 128U << mtu; }
 
 enum class LinkLayer : uint8_t { infiniband, ethernet };
+enum class Transport : uint8_t { infiniband, iwarp };
+
+// An entry of a RoCE port's GID table. The first two are of RoCE v2.
+enum class GidSlot : uint8_t { link_local, ipv4, link_local_v1, ipv4_v1, empty };
+inline constexpr uint32_t kMaxGidSlots = 10;
 
 // An IPv6 address, or an IPv4 one in its mapped form (::ffff:a.b.c.d).
 using IpAddress = std::array<uint8_t, 16>;
@@ -116,16 +127,29 @@ struct DeviceConfig {
   FixedText<63> name{"shadow0"};
   FixedText<31> profile{"default"};
   LinkLayer link_layer = LinkLayer::infiniband;
+  Transport transport = Transport::infiniband;
   ibv_mtu mtu = IBV_MTU_4096;
   uint32_t ports = 1;
   uint32_t address_count = 0;
   std::array<IpAddress, kMaxAddresses> addresses{};  // its own, beside the machine's
+  uint32_t gid_count = 2;
+  std::array<GidSlot, kMaxGidSlots> gids{GidSlot::link_local, GidSlot::ipv4};
   Limits limits;
   Capabilities capabilities;
   Behaviour behaviour;
   Allowances allowances = kAllAllowances;
 
   bool allows(Allowance allowance) const { return allowances[static_cast<size_t>(allowance)]; }
+  bool is_iwarp() const { return transport == Transport::iwarp; }
+  bool is_roce() const { return link_layer == LinkLayer::ethernet && !is_iwarp(); }
+  bool can_reach(const DeviceConfig& other) const {
+    return link_layer == other.link_layer && transport == other.transport;
+  }
+  // What the buffer of a READ or an atomic needs. On iWARP the peer writes the answer to it.
+  uint32_t sink_rights() const {
+    const bool is_remote = is_iwarp() && behaviour.read_sink_needs_remote_write;
+    return is_remote ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;
+  }
   bool operator==(const DeviceConfig&) const = default;
 };
 

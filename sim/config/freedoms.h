@@ -21,6 +21,10 @@ struct Freedom {
 };
 
 inline constexpr auto kFreedoms = std::to_array<Freedom>({
+    {"slow_connection_manager", &Behaviour::slow_connection_manager, Sort::borne,
+     "Each connection message takes 2 ms, so data can come before ESTABLISHED."},
+    {"late_async_events", &Behaviour::late_async_events, Sort::borne,
+     "The async events of a QP that has failed come 2 ms after its flushes."},
     {"lazy_reads", &Behaviour::lazy_reads, Sort::borne,
      "Send buffers are read after the post has returned."},
     {"receive_before_send", &Behaviour::receive_before_send, Sort::borne,

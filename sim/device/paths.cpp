@@ -5,6 +5,33 @@
 #include "sim/os/error.h"
 
 namespace sv::sim {
+namespace {
+
+constexpr std::string_view kOtherRun =
+    ", which is not on this fabric. If its peer is in another `shadowverbs run`, give both runs "
+    "the same --fabric NAME";
+
+// Linux finds a RoCE peer's MAC address when the path is given (ib_resolve_eth_dmac). That of a
+// group, or of a link-local address of RoCE v1, follows from the GID.
+void resolve_neighbour(const Fabric& fabric, PortId port, const ibv_global_route& route) {
+  const bool is_link_local = route.dgid.raw[0] == 0xfe && route.dgid.raw[1] == 0x80;
+  if (is_multicast(route.dgid) || (is_link_local && !is_roce_v2(fabric, port, route.sgid_index))) {
+    return;
+  }
+  const ibv_gid source = gid_of(fabric, port, route.sgid_index).value_or(ibv_gid{});
+  if (is_ipv4(source) != is_ipv4(route.dgid)) {
+    refuse(EINVAL, "the GID at grh.sgid_index ", route.sgid_index, " (", describe(source),
+           ") and grh.dgid (", describe(route.dgid), ") are of different IP families");
+  }
+  // The unspecified address leads to the machine itself.
+  const bool is_unspecified =
+      (route.dgid.global.subnet_prefix | route.dgid.global.interface_id) == 0;
+  if (!is_unspecified && !port_with_gid(fabric, route.dgid)) {
+    refuse(ETIMEDOUT, "grh.dgid is ", describe(route.dgid), kOtherRun);
+  }
+}
+
+}  // namespace
 
 PortId checked_port(const Fabric& fabric, uint32_t device, uint32_t number) {
   const uint32_t ports = fabric.device(device).ports;
@@ -27,15 +54,11 @@ hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& 
   }
   const ibv_global_route& route = attributes.grh;
   if (!gid_of(fabric, port, route.sgid_index)) {
-    refuse(EINVAL, "grh.sgid_index is ", route.sgid_index, ", and the port has no GID there");
+    // As rdma_get_gid_attr() in Linux.
+    refuse(route.sgid_index < gid_table_length(fabric.device(device)) ? ENODATA : EINVAL,
+           "grh.sgid_index is ", route.sgid_index, ", and the port has no GID there");
   }
-  // As rdma_resolve_ip() in Linux, which is not asked about a group.
-  if (const ibv_gid source = *gid_of(fabric, port, route.sgid_index);
-      fabric.device(device).link_layer == LinkLayer::ethernet && !is_multicast(route.dgid) &&
-      is_ipv4(source) != is_ipv4(route.dgid)) {
-    refuse(EINVAL, "the GID at grh.sgid_index ", route.sgid_index, " (", describe(source),
-           ") and grh.dgid (", describe(route.dgid), ") are of different IP families");
-  }
+  if (fabric.device(device).is_roce()) resolve_neighbour(fabric, port, route);
   path.gid = route.dgid;
   path.flow_label = route.flow_label;
   path.source_gid_index = route.sgid_index;
@@ -59,11 +82,9 @@ void hint_unknown_address(Fabric& fabric, ProcessId owner, PortId port, uint32_t
   const bool by_lid = fabric.device(port.device).link_layer == LinkLayer::infiniband &&
                       (!path.global || port_with_gid(fabric, path.gid));
   note(fabric, {.kind = NoteKind::hint, .owner = owner, .qp = qp},
-       concat(
-           "QP ", qp, " is aimed at ",
-           by_lid ? concat("LID ", Hex{path.lid}) : concat("GID ", describe(path.gid)),
-           ", which is not on this fabric. If its peer is in another `shadowverbs run`, give both "
-           "runs the same --fabric NAME"));
+       concat("QP ", qp, " is aimed at ",
+              by_lid ? concat("LID ", Hex{path.lid}) : concat("GID ", describe(path.gid)),
+              kOtherRun));
 }
 
 }  // namespace sv::sim

@@ -46,6 +46,7 @@ void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp) {
   // The QP may have been RESET while the one who failed it was stopped.
   if (qp.current_state() != IBV_QPS_ERR) return;
   request_flush(fabric, owner, qp);
+  report_broken_stream(fabric, owner, qp);
   if (qp.type == IBV_QPT_XRC_RECV) fabric.process(owner).needs_recovery = true;
   Announcement progress = Announcement::owed;
   // Nobody will take over from the owner, so it need not show how far it is.
@@ -69,6 +70,12 @@ bool fail_with_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_t
   raise_qp_event(fabric, owner, qp, event);
   announce_error(fabric, owner, qp);
   return true;
+}
+
+void report_broken_stream(Fabric& fabric, ProcessId owner, const QpContext& qp) {
+  if (!fabric.device(qp.port.device).is_iwarp()) return;
+  fabric.process(owner).has_broken_stream = true;
+  fabric.wake(owner);
 }
 
 void fail_own_qps(Process& process, uint32_t device) {

@@ -21,6 +21,9 @@ void announce_error(Fabric& fabric, ProcessId owner, QpContext& qp);
 bool fail_with_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type event,
                      const Reason& reason);
 
+// An iWARP connection ends with its QP, so this tells the owner's connection manager to look.
+void report_broken_stream(Fabric& fabric, ProcessId owner, const QpContext& qp);
+
 void fail_own_qps(Process& process, uint32_t device);
 
 // Notes "<what> on QP n (type): <reason>".

@@ -111,6 +111,10 @@ std::string names_of(uint32_t mask) {
 
 }  // namespace
 
+int required_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to) {
+  return IBV_QP_STATE | find_transition(from, to).value_or(Transition{}).required.of(type);
+}
+
 int check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
   const auto move = [&] {
     return concat(name_in(kStateNames, from), " to ", name_in(kStateNames, to));

@@ -9,4 +9,7 @@ namespace sv::sim {
 // that mean nothing to this type of QP, which Linux passes over.
 int check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask);
 
+// The least mask with which it passes, if any does.
+int required_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to);
+
 }  // namespace sv::sim

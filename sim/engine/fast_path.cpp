@@ -103,7 +103,8 @@ inline iovec FastPath::find_own(const hw::SendWqe& wqe, uint32_t rights) {
 // caller holds the responder's lock.
 inline bool FastPath::is_in_step(const QpContext& peer) const {
   const transport::ResponderState& state = peer.responder.state;
-  return peer.type == sender_.type && peer.can_receive() && peer.port == sender_.peer_port &&
+  return sender_.held_back.load(std::memory_order_relaxed) == HeldBack::nothing &&
+         peer.type == sender_.type && peer.can_receive() && peer.port == sender_.peer_port &&
          peer.peer == sender_.qpn && peer.peer_port == sender_.port && state.established &&
          !state.in_message && !state.nak_sent && state.expected_psn == queue_.posted_psn;
 }
@@ -198,12 +199,13 @@ bool FastPath::carry_rdma(uint32_t count) {
   if (!lock || !is_in_step(*peer) || (peer->access & right) == 0) return false;
   if (reads && (sender_.max_rd_atomic == 0 || peer->max_dest_rd_atomic == 0)) return false;
 
+  const uint32_t own_rights = reads ? fabric_.device(sender_.port.device).sink_rights() : 0;
   Pieces ours;
   Pieces theirs;
   uint64_t bytes = 0;
   for (uint32_t index = 0; index < count; ++index) {
     const hw::SendWqe& wqe = queue_.wqe(queue_.posted + index);
-    const iovec own = find_own(wqe, reads ? uint32_t{IBV_ACCESS_LOCAL_WRITE} : 0);
+    const iovec own = find_own(wqe, own_rights);
     const Access remote{wqe.remote.key, wqe.remote.address, wqe.length, right, peer->pd};
     const KeyEntry* entry = target_key_.find(fabric_, block.owner, remote.key);
     if (own.iov_len == 0 || !is_plain(entry, remote)) return false;

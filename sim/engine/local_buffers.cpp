@@ -11,13 +11,16 @@ LocalBuffers::LocalBuffers(Process& process, const QpContext& qp, const hw::Send
     return;
   }
   Fabric& fabric = process.fabric();
-  const uint32_t rights = info(work.opcode).fetches() ? uint32_t{IBV_ACCESS_LOCAL_WRITE} : 0;
+  const uint32_t rights =
+      info(work.opcode).fetches() ? fabric.device(qp.port.device).sink_rights() : 0;
   for (const ibv_sge& sge : std::span(work.sges(), work.sge_count)) {
     if (sge.length == 0) continue;
     const Access access{hw::Key(sge.lkey), sge.addr, sge.length, rights, qp.pd};
     const KeyEntry* entry = process.keys().find(access.key);
     if (check(entry, access) != Denial::none) [[unlikely]] {
       denied = explain_denial(entry, access);
+      if ((rights & IBV_ACCESS_REMOTE_WRITE) != 0)
+        denied->text += "; on iWARP the local buffer of a READ needs REMOTE_WRITE";
       break;
     }
     careful = careful || entry->kind == KeyKind::on_demand_region;

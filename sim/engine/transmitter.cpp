@@ -85,6 +85,9 @@ bool Transmitter::send_next() {
   if (!state.started) {
     if (qp_.current_state() == IBV_QPS_SQD) [[unlikely]]
       return queue_.wait_for(Waiting::drained);
+    if (qp_.held_back.load(std::memory_order_relaxed) != HeldBack::nothing && holds_back(work))
+        [[unlikely]]
+      return false;
     if (Firing& fault = notes_[queue_.slot(queue_.next)].fault; fault && !obey(fault)) [[unlikely]]
       return false;
   }
@@ -94,6 +97,21 @@ bool Transmitter::send_next() {
     return completer_.fail_next(IBV_WC_MW_BIND_ERR, std::move(*failure));
   completer_.finish_oldest();
   return true;
+}
+
+// RFC 5044 forbids the side that accepted to send before it has received.
+bool Transmitter::holds_back(const hw::SendWqe& work) {
+  const Transfer transfer = info(work.opcode).transfer;
+  const bool is_send = transfer == Transfer::send;
+  if (transfer == Transfer::local || (!is_send && qp_.held_back != HeldBack::all)) return false;
+  // Otherwise it waits only until the peer has had the reply.
+  const bool by_rule = behaviour_.hold_early_rdma || (is_send && behaviour_.hold_early_sends);
+  if (by_rule && queue_.waiting != Waiting::first_message) {
+    explain(fabric_, process_.id(), qp_, NoteKind::hint, "a WR is held back",
+            {"on iWARP the side that accepted cannot send until the side that connected has"},
+            site_of(queue_.next));
+  }
+  return !pause_for(Waiting::first_message, std::chrono::milliseconds(1));
 }
 
 // False if the WQE is not to go yet, or at all. What the peer is to refuse goes as usual.
@@ -207,8 +225,34 @@ bool Transmitter::put_up_with(const net::Reply& reply) {
 }
 
 void Transmitter::take(const net::Reply& reply) {
+  if (reply.reason && ends_stream(reply)) [[unlikely]]
+    return;
   if (reply.response) return completer_.receive(*reply.response, reply.reason.get());
   if (reply.dropped != DropReason::none) note_drop(reply.dropped);
+}
+
+// iWARP has no NAK. A SEND or a WRITE is complete once TCP has it, and a peer that cannot take it
+// ends the connection afterwards. A rule that asks for a status still gets it.
+bool Transmitter::ends_stream(const net::Reply& reply) {
+  if (!fabric_.device(port_.device).is_iwarp() || !reply.response || !queue_.running) return false;
+  ib::Packet ack = *reply.response;
+  ack.aeth.syndrome = ib::Syndrome::ack;
+  ack.bth.psn = ack.bth.psn.previous();
+  completer_.receive(ack, nullptr);
+  const hw::WqeOffset refused = queue_.oldest;
+  if (refused == queue_.posted || info(queue_.wqe(refused).opcode).fetches() ||
+      is_refusal(notes_[queue_.slot(refused)].fault)) {
+    return false;
+  }
+  explain(fabric_, process_.id(), qp_, NoteKind::failure,
+          concat(info(queue_.wqe(refused).opcode).name, " (wr_id ", Hex{queue_.wqe(refused).wr_id},
+                 ") ended the connection"),
+          *reply.reason, site_of(refused));
+  ack.bth.psn = queue_.progress(refused).end_psn().previous();
+  completer_.receive(ack, nullptr);
+  cqes_.write_pending();
+  if (enter_error(fabric_, process_.id(), qp_)) announce_error(fabric_, process_.id(), qp_);
+  return true;
 }
 
 void Transmitter::note_drop(DropReason why) {

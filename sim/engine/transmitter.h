@@ -33,6 +33,7 @@ class Transmitter final : transport::SendDevice {
   };
 
   bool send_next();
+  bool holds_back(const hw::SendWqe& work);
   bool obey(Firing& fault);
   bool transmit(const hw::SendWqe& work, transport::SendQueue::Progress& state);
   bool exchange(const ib::Packet& request, const net::Envelope& envelope, bool can_land);
@@ -41,6 +42,7 @@ class Transmitter final : transport::SendDevice {
   bool pause_for(Waiting what, Duration pause) { return queue_.pause_for(what, now() + pause); }
   bool fail_unmapped();
   void take(const net::Reply& reply);
+  bool ends_stream(const net::Reply& reply);
   void note_drop(DropReason why);
 
   Time now() override { return fabric_.now(); }

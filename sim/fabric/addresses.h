@@ -11,7 +11,6 @@
 
 namespace sv::sim {
 
-inline constexpr uint32_t kGidTableLength = 2 + kMaxAddresses;
 inline constexpr uint32_t kPkeyTableLength = 1;
 inline constexpr uint16_t kDefaultPkey = 0xffff;
 inline constexpr uint16_t kFirstMulticastLid = 0xc000;
@@ -31,9 +30,17 @@ uint64_t node_guid(const Fabric& fabric, uint32_t device);
 // 0 on Ethernet.
 uint16_t lid_of(const Fabric& fabric, PortId port);
 
-// Entry 0 is link-local. On Ethernet, where all are RoCEv2, entry 1 is an IPv4 address of the
-// port's own in 127.0.0.0/8, and the device's addresses follow. None for an empty entry.
+inline uint16_t pkey_table_length(const DeviceConfig& device) {
+  return device.is_iwarp() ? 0 : kPkeyTableLength;
+}
+inline uint32_t gid_table_length(const DeviceConfig& device) {
+  return device.is_iwarp() ? 1 : std::max(device.gid_count, 2U) + kMaxAddresses;
+}
+
+// On RoCE the table is DeviceConfig::gids, whose IPv4 address is the port's own in 127.0.0.0/8, and
+// then the device's addresses. Other ports have entry 0 alone. None for an empty entry.
 std::optional<ibv_gid> gid_of(const Fabric& fabric, PortId port, uint32_t index);
+bool is_roce_v2(const Fabric& fabric, PortId port, uint32_t index);
 
 std::optional<PortId> port_with_gid(const Fabric& fabric, const ibv_gid& gid);
 

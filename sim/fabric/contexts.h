@@ -162,6 +162,9 @@ struct alignas(kCacheLine) RequesterStatus {
 // Of a QP's move to ERR.
 enum class Announcement : uint8_t { owed, begun, done };
 
+// What a QP that has accepted on iWARP may not start until its peer has sent.
+enum class HeldBack : uint8_t { nothing, sends, all };
+
 struct QpContext {
   Numbered kind;
   std::atomic<uint8_t> state;  // an ibv_qp_state
@@ -179,6 +182,8 @@ struct QpContext {
   EventTarget async_events;
   std::atomic<uint32_t> raised;
   std::atomic<Announcement> announcement;
+  std::atomic<HeldBack> held_back;
+  std::atomic<uint32_t> late_events;  // a bit for each ibv_event_type that is still to be raised
 
   // Attributes. Those that may change while packets arrive are atomic.
   hw::Path path;

@@ -72,14 +72,14 @@ struct ProcessRecord {
   uint32_t key_salt;  // makes its keys differ from other processes'
   FixedText<63> name;
 
-  std::atomic<Ref<std::byte>> cm_mailbox;  // the connection manager's, once it has one
-
   alignas(kCacheLine) std::atomic<uint32_t> wakeups;  // its service thread sleeps on this
   std::atomic<uint32_t> served;                       // the wake-up that it has last dealt with
   std::atomic<Time> next_deadline;
-  std::atomic<uint32_t> blocked_in;  // 1 + the Verb that a thread last went to sleep in, or 0
-  std::atomic<uint32_t> folding;     // TrafficFolds under way
-  std::atomic<bool> needs_recovery;  // see recover_qps
+  std::atomic<uint32_t> blocked_in;     // 1 + the Verb that a thread last went to sleep in, or 0
+  std::atomic<uint32_t> folding;        // TrafficFolds under way
+  std::atomic<bool> needs_recovery;     // see recover_qps
+  std::atomic<bool> has_broken_stream;  // see report_broken_stream
+  std::atomic<bool> has_late_events;    // see raise_late_events
   std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
 
   std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxDevices> usage;

@@ -23,6 +23,8 @@ enum class Check : uint8_t {
   read_depth_mismatch,
   qp_destroyed_busy,
   objects_leaked,
+  qp_reused_early,
+  cm_destroy_order,
   race_hidden,
 };
 
@@ -55,6 +57,8 @@ inline constexpr auto kChecks = std::to_array<CheckInfo>({
     {"qp-destroyed-busy", "Move the QP to ERR and poll its flushes first, if its WRs own anything.",
      false},
     {"objects-leaked", "Destroy verbs objects before exit.", false},
+    {"qp-reused-early", "Wait for RDMA_CM_EVENT_TIMEWAIT_EXIT, or connect a new QP."},
+    {"cm-destroy-order", "Destroy the QP, then its id, then the event channel.", false},
     {"race-hidden", "Mend the race, which --profile strict leaves open.", false},
 });
 static_assert(kChecks.size() == static_cast<size_t>(Check::race_hidden) + 1);

@@ -43,8 +43,9 @@ std::string_view describe(Waiting waiting) {
       "earlier READs and atomics, because of max_rd_atomic",
       "the peer to catch up",
       "the QP to leave SQD",
+      "a message from its peer, since on iWARP the side that connected sends first",
   });
-  static_assert(kReasons.size() == static_cast<size_t>(Waiting::drained) + 1);
+  static_assert(kReasons.size() == static_cast<size_t>(Waiting::first_message) + 1);
   return name_in(kReasons, waiting);
 }
 

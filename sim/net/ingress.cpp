@@ -174,6 +174,7 @@ Hitch Ingress::lose(const transport::Obstacle& cause) {
 }
 
 void Ingress::note_established() {
+  qp_.held_back = HeldBack::nothing;
   if (qp_.current_state() == IBV_QPS_RTR && behaviour().comm_est_event)
     raise_qp_event(fabric_, access_.target(), qp_, IBV_EVENT_COMM_EST);
 }

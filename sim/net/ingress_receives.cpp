@@ -21,8 +21,8 @@ using transport::nak;
 // About the time that a packet spends on a real wire, in which a receive may yet be posted.
 constexpr Duration kTimeInFlight = std::chrono::microseconds(20);
 
-bool is_roce(const Fabric& fabric, PortId port) {
-  return fabric.device(port.device).link_layer == LinkLayer::ethernet;
+bool is_over_udp(const Fabric& fabric, const Envelope& envelope) {
+  return is_roce_v2(fabric, envelope.source_port, envelope.path.source_gid_index);
 }
 
 // RoCE carries no service level, and for a datagram mlx5 gives the kind of packet in its place,
@@ -30,7 +30,7 @@ bool is_roce(const Fabric& fabric, PortId port) {
 uint8_t service_level(const Fabric& fabric, const Envelope& envelope, bool is_datagram) {
   constexpr uint8_t kUdpOverIpv6 = 0x9;
   constexpr uint8_t kUdpOverIpv4 = 0xa;
-  if (is_datagram && is_roce(fabric, envelope.source_port))
+  if (is_datagram && is_over_udp(fabric, envelope))
     return is_ipv4(envelope.path.gid) ? kUdpOverIpv4 : kUdpOverIpv6;
   return envelope.path.service_level & 0xf;
 }
@@ -47,7 +47,13 @@ bool spin_for_receive(const ReceiveView& view) {
 }  // namespace
 
 Hitch Ingress::take_receive(uint64_t& room) {
-  if (Hitch hitch = hold_receive()) return hitch;
+  if (Hitch hitch = hold_receive()) [[unlikely]] {
+    if (hitch->syndrome != Syndrome::rnr_nak || !fabric_.device(qp_.port.device).is_iwarp())
+      return hitch;
+    if (!hitch->reason.injected) hitch->reason.text = "no receive was posted";
+    hitch->reason.text += ", and iWARP has no RNR retry";
+    return nak(Syndrome::remote_operational_error, std::move(hitch->reason));
+  }
   ReceiveWqe& wqe = ReceiveView(fabric_, *receives_).wqe(holder_.held().slot);
   receive_.emplace(wqe.sges(), std::min<size_t>(wqe.sge_count, kMaxSges));
   for (const ibv_sge& sge : *receive_) room += sge.length;
@@ -140,7 +146,7 @@ Hitch Ingress::scatter(uint32_t start) {
   if (qp_.type == IBV_QPT_UD && envelope_.path.global) {
     const auto source = gid_of(fabric_, envelope_.source_port, envelope_.path.source_gid_index);
     header = ib::make_grh(request_, source.value_or(ibv_gid{}), envelope_.path,
-                          is_roce(fabric_, envelope_.source_port));
+                          is_over_udp(fabric_, envelope_));
     with_header.push_back(piece(&header, sizeof header));
     with_header.insert(with_header.end(), data.begin(), data.end());
     data = list(with_header);

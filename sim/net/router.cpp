@@ -132,7 +132,9 @@ DropReason Router::admit(const QpContext& qp, std::optional<PortId> port, const 
     return DropReason::wrong_sender;
   const bool has_its_gids =
       theirs.link_layer != LinkLayer::ethernet ||
-      (same_gid(qp.path.gid,
+      (is_roce_v2(fabric_, qp.port, qp.path.source_gid_index) ==
+           is_roce_v2(fabric_, envelope.source_port, envelope.path.source_gid_index) &&
+       same_gid(qp.path.gid,
                 gid_of(fabric_, envelope.source_port, envelope.path.source_gid_index)) &&
        same_gid(envelope.path.gid, gid_of(fabric_, qp.port, qp.path.source_gid_index)));
   return has_its_gids ? DropReason::none : DropReason::wrong_gid;

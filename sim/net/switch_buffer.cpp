@@ -116,6 +116,16 @@ void release_frame(Process& sender, uint32_t slot) {
   sender.fabric().wake(tag.receiver);
 }
 
+Time first_uncollected(const Fabric& fabric, ProcessId receiver, Channel channel) {
+  const uint64_t wanted = Tag{.receiver = receiver, .channel = channel}.pack();
+  Time first = kNever;
+  for (uint32_t slot = 0, used = slots_used(fabric); slot < used; ++slot) {
+    if (fabric.header().switch_slots.tags[slot] != wanted) continue;
+    first = std::min<Time>(first, fabric.layout().frames[slot].due);
+  }
+  return first;
+}
+
 Collection collect_frames(Process& receiver, Channel channel) {
   Fabric& fabric = receiver.fabric();
   SwitchSlots& slots = fabric.header().switch_slots;

@@ -28,6 +28,9 @@ struct Collection {
 // For one thread at a time.
 Collection collect_frames(Process& receiver, Channel channel);
 
+// When the first of the frames that a receiver has not collected was due; kNever if there is none.
+Time first_uncollected(const Fabric& fabric, ProcessId receiver, Channel channel);
+
 // Takes memory for the first frames now, so that a later shortage does not stop all traffic.
 // Throws sim::Error.
 void reserve_frames(Fabric& fabric);

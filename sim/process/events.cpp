@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include <bit>
+
+#include "sim/fabric/directory.h"
 #include "sim/fabric/reaper.h"
 #include "sim/log/event_log.h"
 #include "sim/log/notes.h"
@@ -19,6 +22,13 @@ long write_record(const os::Descriptor& fifo, const EventRecord& record) {
   if (result != -EAGAIN) return result;
   os::call(SYS_fcntl, fifo.get(), F_SETPIPE_SZ, kLargestPipe);
   return os::call(SYS_write, fifo.get(), &record, sizeof record);
+}
+
+void raise_now(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type type) {
+  log_event(fabric, owner, qp,
+            {.kind = EventKind::async_event, .code = static_cast<uint8_t>(type)});
+  ++qp.raised;
+  raise_event(fabric, owner, qp.async_events, type);
 }
 
 }  // namespace
@@ -39,10 +49,22 @@ void raise_event(Fabric& fabric, ProcessId owner, EventTarget target, uint32_t t
 }
 
 void raise_qp_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type type) {
-  log_event(fabric, owner, qp,
-            {.kind = EventKind::async_event, .code = static_cast<uint8_t>(type)});
-  ++qp.raised;
-  raise_event(fabric, owner, qp.async_events, type);
+  if (!fabric.behaviour(qp.port.device).late_async_events || fabric.config().virtual_clock ||
+      qp.current_state() != IBV_QPS_ERR) {
+    return raise_now(fabric, owner, qp, type);
+  }
+  qp.late_events |= 1U << type;
+  fabric.process(owner).has_late_events = true;
+  fabric.wake(owner);
+}
+
+void raise_late_events(Fabric& fabric, ProcessId owner) {
+  const auto raise = [&](ProcessId, QpContext& qp) {
+    for (uint32_t left = qp.late_events.exchange(0); left != 0; left &= left - 1) {
+      raise_now(fabric, owner, qp, static_cast<ibv_event_type>(std::countr_zero(left)));
+    }
+  };
+  for_each_qp(fabric, raise, owner);
 }
 
 void raise_port_event(Fabric& fabric, PortId port, ibv_event_type type, ProcessId only) {

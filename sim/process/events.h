@@ -27,6 +27,8 @@ std::string channel_name(ProcessId owner, uint32_t channel);
 
 void raise_event(Fabric& fabric, ProcessId owner, EventTarget target, uint32_t type);
 void raise_qp_event(Fabric& fabric, ProcessId owner, QpContext& qp, ibv_event_type type);
+// For those that Behaviour::late_async_events has kept back. Hold a PeerAccess to the owner.
+void raise_late_events(Fabric& fabric, ProcessId owner);
 
 // To every open context of the port's device, in one process or in all.
 void raise_port_event(Fabric& fabric, PortId port, ibv_event_type type, ProcessId only = {});

@@ -12,6 +12,7 @@
 #include "sim/process/oversubscription.h"
 #include "sim/process/peer_memory.h"
 #include "sim/process/rule_set.h"
+#include "sim/process/streams.h"
 #include "sim/process/timers.h"
 
 namespace sv::sim {
@@ -36,6 +37,7 @@ class Process {
   KeyTable& keys() { return keys_; }
   PeerMemory& peers() { return peers_; }
   RuleSet& rules() { return rules_; }
+  Streams& streams() { return streams_; }
 
   // The service thread calls `hook` each time Fabric::wake() names this process, and at least
   // every kTick of real time, for as long as the result is kept. A call that has begun may outlast
@@ -72,6 +74,7 @@ class Process {
   KeyTable keys_;
   PeerMemory peers_;
   RuleSet rules_;
+  Streams streams_;
 
   std::mutex hooks_mutex_;
   std::vector<std::weak_ptr<Hook>> hooks_;

@@ -8,8 +8,9 @@
 #include "sim/fabric/reaper.h"
 #include "sim/faults/actions.h"
 #include "sim/log/lives.h"
-#include "sim/os/last_thread.h"
 #include "sim/net/switch_buffer.h"
+#include "sim/os/last_thread.h"
+#include "sim/process/events.h"
 #include "sim/process/peer_access.h"
 
 namespace sv::sim {
@@ -61,6 +62,12 @@ void Service::attend() {
     if (!fabric_.is_fatal(device) || failed_devices_[device]) continue;
     failed_devices_[device] = true;
     fail_own_qps(process_, device);
+  }
+  if (process_.record().has_late_events.exchange(false)) {
+    process_.timers().at(fabric_.now() + std::chrono::milliseconds(2), [this] {
+      const PeerAccess access(process_, process_.id());
+      raise_late_events(fabric_, process_.id());
+    });
   }
   process_.run_hooks();
 }

@@ -46,7 +46,7 @@ Attributes device_attributes(const Fabric& fabric, uint32_t device) {
   const std::string guid = in_groups(node_guid(fabric, device));
   const long processors = std::max(sysconf(_SC_NPROCESSORS_CONF), 1L);
   return {
-      {"node_type", "1: CA"},
+      {"node_type", fabric.device(device).is_iwarp() ? "4: RNIC" : "1: CA"},
       {"node_guid", guid},
       {"sys_image_guid", guid},
       {"node_desc", concat("shadowverbs ", fabric.device(device).name.view())},
@@ -66,27 +66,28 @@ Attributes device_attributes(const Fabric& fabric, uint32_t device) {
 }
 
 Attributes fixed_port_attributes(const Fabric& fabric, PortId port) {
-  const bool is_roce = fabric.device(port.device).link_layer == LinkLayer::ethernet;
+  const DeviceConfig& device = fabric.device(port.device);
+  const bool is_ethernet = device.link_layer == LinkLayer::ethernet;
+  const bool is_roce = device.is_roce();
   Attributes all{
-      {"link_layer", is_roce ? "Ethernet" : "InfiniBand"},
+      {"link_layer", is_ethernet ? "Ethernet" : "InfiniBand"},
       {"rate", "100 Gb/sec (4X EDR)"},
       {"lid", concat(Hex{lid_of(fabric, port)})},
       {"lid_mask_count", "0"},
-      {"sm_lid", concat(Hex{is_roce ? uint16_t{0} : kSubnetManagerLid})},
+      {"sm_lid", concat(Hex{is_ethernet ? uint16_t{0} : kSubnetManagerLid})},
       {"sm_sl", "0"},
       {"cap_mask", "0x" + digits(IBV_PORT_CM_SUP | (is_roce ? IBV_PORT_IP_BASED_GIDS : 0), 8)},
   };
-  for (uint32_t index = 0; index < kPkeyTableLength; ++index) {
+  for (uint32_t index = 0; index < pkey_table_length(device); ++index) {
     all.push_back({concat("pkeys/", index), "0x" + digits(index == 0 ? kDefaultPkey : 0, 4)});
   }
-  for (uint32_t index = 0; index < kGidTableLength; ++index) {
+  for (uint32_t index = 0; index < gid_table_length(device); ++index) {
     const std::optional<ibv_gid> gid = gid_of(fabric, port, index);
     const auto [prefix, interface] = gid.value_or(ibv_gid{}).global;
     all.push_back(
         {concat("gids/", index), in_groups(be64toh(prefix)) + ":" + in_groups(be64toh(interface))});
-    all.push_back({concat("gid_attrs/types/", index), !gid      ? ""
-                                                      : is_roce ? "RoCE v2"
-                                                                : "IB/RoCE v1"});
+    const char* const type = is_roce_v2(fabric, port, index) ? "RoCE v2" : "IB/RoCE v1";
+    all.push_back({concat("gid_attrs/types/", index), gid ? type : ""});
     all.push_back({concat("gid_attrs/ndevs/", index), is_roce && gid ? concat(kInterface) : ""});
   }
   for (const std::string_view name : kQuietCounters)

@@ -14,7 +14,8 @@ enum class Waiting : uint8_t {
   fence,
   read_slot,
   peer,
-  drained
+  drained,
+  first_message
 };
 
 enum class DropReason : uint8_t {

@@ -10,7 +10,15 @@ add_executable(cm_conformance ${portable_sources})
 shadowverbs_glob(simulated_sources simulated)
 add_executable(cm_test ${simulated_sources})
 
-foreach(target cm_conformance cm_test)
+# These hold on iWARP, with CM_TEST_ADDRESS as above.
+add_executable(cm_iwarp iwarp/iwarp_test.cpp)
+
+# The protocol alone: no process and no real clock.
+add_executable(cm_protocol protocol/protocol_test.cpp)
+target_link_libraries(cm_protocol PRIVATE test_support shadowverbs_sim)
+add_test(NAME cm.protocol COMMAND cm_protocol)
+
+foreach(target cm_conformance cm_iwarp cm_test)
   target_link_libraries(${target} PRIVATE cm_fixture)
   target_include_directories(${target} PRIVATE .)
 endforeach()
@@ -25,6 +33,17 @@ add_cm_conformance_run(default)
 add_cm_conformance_run(roce --profile roce)
 add_cm_conformance_run(strict --profile strict)
 add_cm_conformance_run(random --schedule random)
+add_cm_conformance_run(gaps --profile roce-gaps)
+
+function(add_iwarp_run name other_suite)
+  add_test(NAME cm.iwarp.${name} COMMAND shadowverbs run --timeout 300 ${ARGN} --
+                                         $<TARGET_FILE:cm_iwarp> --test-suite-exclude=${other_suite})
+endfunction()
+
+add_iwarp_run(default siw --profile iwarp)
+add_iwarp_run(chaos siw --profile iwarp --schedule chaos)
+add_iwarp_run(siw adapter --profile siw)
+
 add_test(NAME cm.simulated COMMAND cm_test --test-suite-exclude=slow)
 add_test(NAME cm.endurance COMMAND cm_test --test-suite=slow)
 set_tests_properties(cm.endurance PROPERTIES LABELS slow)

@@ -5,7 +5,10 @@ add_test(NAME loading.preload COMMAND shadowverbs run --timeout 300 -- $<TARGET_
 
 add_executable(refusals_test refusals_test.cpp)
 target_link_libraries(refusals_test PRIVATE test_support ibverbs Threads::Threads)
-add_test(NAME loading.refusals COMMAND shadowverbs run --profile roce -- $<TARGET_FILE:refusals_test>)
+add_test(NAME loading.refusals COMMAND shadowverbs run --profile roce --
+                                       $<TARGET_FILE:refusals_test> --test-suite-exclude=gaps)
+add_test(NAME loading.gaps COMMAND shadowverbs run --profile roce-gaps --
+                                   $<TARGET_FILE:refusals_test> --test-suite=gaps)
 
 # These start the command.
 add_executable(command_test command_test.cpp fabrics_test.cpp pair_test.cpp releases_test.cpp

@@ -1,5 +1,5 @@
 // What Linux refuses before any driver is asked, and what the advertised limits cost. These run
-// under the roce profile, where GID 0 is IPv6 and GID 1 is IPv4.
+// under the roce profile, where GID 0 is IPv6 and GID 1 is IPv4, but for the suite "gaps".
 #include <doctest/doctest.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
@@ -73,6 +73,44 @@ TEST_CASE_FIXTURE(Opened, "the two GIDs of a path are of one IP family") {
       CHECK((ibv_create_ah(pd, &wanted) == nullptr ? errno : 0) == (from == to ? 0 : EINVAL));
       ibv_qp* const qp = make_qp(IBV_QPT_RC);
       CHECK(connect(qp, qp, wanted) == (from == to ? 0 : EINVAL));
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Opened, "a path needs a GID at each end") {
+  const auto refusal = [&](ibv_ah_attr wanted) {
+    ibv_qp* const qp = make_qp(IBV_QPT_RC);
+    const int error = connect(qp, qp, wanted);
+    CHECK((ibv_create_ah(pd, &wanted) == nullptr ? errno : 0) == error);
+    return error;
+  };
+  CHECK(refusal(path(5, 0)) == ENODATA);
+  CHECK(refusal(path(8, 0)) == EINVAL);
+  ibv_ah_attr astray = path(1, 1);
+  astray.grh.dgid.raw[15] ^= 0x80;
+  CHECK(refusal(astray) == ETIMEDOUT);
+}
+
+TEST_CASE_FIXTURE(Opened, "RoCE v1 and v2 have an entry each, and do not reach each other" *
+                              doctest::test_suite("gaps")) {
+  std::array<ibv_gid_entry, 16> table{};
+  REQUIRE(ibv_query_gid_table(context, table.data(), table.size(), 0) == 4);
+  CHECK(table[2].gid_index == 4);
+  CHECK(table[2].gid_type == IBV_GID_TYPE_ROCE_V1);
+  CHECK(table[3].gid_type == IBV_GID_TYPE_ROCE_V2);
+  CHECK(table[2].gid.global.interface_id == table[3].gid.global.interface_id);
+  for (const uint8_t near : {4, 5}) {
+    for (const uint8_t far : {4, 5}) {
+      ibv_qp* const sender = make_qp(IBV_QPT_RC);
+      ibv_qp* const target = make_qp(IBV_QPT_RC);
+      REQUIRE(connect(sender, target, path(near, far)) == 0);
+      REQUIRE(connect(target, sender, path(far, near)) == 0);
+      ibv_send_wr write{.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+      ibv_send_wr* refused = nullptr;
+      REQUIRE(ibv_post_send(sender, &write, &refused) == 0);
+      ibv_wc completion{};
+      while (ibv_poll_cq(cq, 1, &completion) == 0) std::this_thread::yield();
+      CHECK(completion.status == (near == far ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR));
     }
   }
 }

@@ -13,8 +13,18 @@ Words checked(Words arguments, Words options = {}) {
   return on_device(arguments, options);
 }
 
+// tests/adapter has the others.
+std::vector<sim::CheckInfo> checks_of_misuse() {
+  const std::string source = read_file(source_path("tests/report/misuse.c"));
+  std::vector<sim::CheckInfo> checks;
+  std::ranges::copy_if(sim::kChecks, std::back_inserter(checks), [&](const sim::CheckInfo& check) {
+    return contains(source, '"' + std::string(check.id) + '"');
+  });
+  return checks;
+}
+
 TEST_CASE("each mistake is named, with its fix and a line of the program") {
-  for (const sim::CheckInfo& check : sim::kChecks) {
+  for (const sim::CheckInfo& check : checks_of_misuse()) {
     const std::string id(check.id);
     // Some of these programs hang, so the finding must come while they still run.
     Process process(checked({id}), {.timeout = std::chrono::seconds(30)});
@@ -32,7 +42,7 @@ TEST_CASE("each mistake is named, with its fix and a line of the program") {
 }
 
 TEST_CASE("what stops short of a mistake is clean, whenever the device acts") {
-  for (const sim::CheckInfo& check : sim::kChecks) {
+  for (const sim::CheckInfo& check : checks_of_misuse()) {
     for (const char* schedule : {"eager", "lazy"}) {
       const Result result =
           run(checked({std::string(check.id), "nearly"}, {"--schedule", schedule}));

@@ -10,6 +10,7 @@ function(add_stack_test suite)
 endfunction()
 
 add_stack_test(librdmacm)
+add_stack_test(iwarp slow)
 add_stack_test(multicast slow)
 add_stack_test(benchmarks slow)
 add_stack_test(ucx slow)

@@ -10,6 +10,7 @@ namespace {
 ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attributes) {
   return create(pd->context, sim::Verb::ibv_create_ah, [&](Context& context) {
     if (attributes == nullptr) sim::refuse(EINVAL, "the attributes are null");
+    if (context.config().is_iwarp()) sim::refuse(EOPNOTSUPP, "iWARP has no address handles");
     const hw::Path path = sim::checked_path(context.fabric(), context.device(), *attributes);
     return &context.make<AddressHandle>(context.use<Pd>(pd), path).shown();
   });

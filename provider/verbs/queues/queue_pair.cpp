@@ -5,6 +5,8 @@
 #include "provider/checks/finding.h"
 #include "provider/checks/peers.h"
 #include "sim/device/multicast.h"
+#include "sim/device/qp_errors.h"
+#include "sim/device/transitions.h"
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/directory.h"
 #include "sim/process/peer_access.h"
@@ -36,13 +38,25 @@ QueuePair::QueuePair(Context& context, Parts parts, const ibv_qp_init_attr_ex& r
                                        std::move(parts.srq), sizes_, receives_seen_, checks_.get());
   }
   device_.list();
+  if (!context.config().is_iwarp()) return;
+  process().streams().add(device_->qpn, [this](const ibv_qp_attr& agreed) {
+    const std::lock_guard lock(modifying_);
+    return start_stream(agreed);
+  });
 }
 
 QueuePair::~QueuePair() {
   for (const Group& group : groups_)
     sim::leave_group(fabric(), group.gid, {process().id(), device_->qpn});
+  withdraw();
+}
+
+// Neither a peer nor the connection manager can reach it afterwards.
+void QueuePair::withdraw() {
+  process().streams().remove(device_->qpn);
   sends_->halt();
   device_.unlist();
+  report_broken_stream(fabric(), process().id(), *device_);
 }
 
 bool QueuePair::uses(const Object& other) const {
@@ -69,13 +83,54 @@ void QueuePair::take_leave() {
                       " outstanding, which will never complete"));
     }
   }
-  sends_->halt();
-  device_.unlist();
+  withdraw();
   settle_events();
 }
 
 void QueuePair::modify(const ibv_qp_attr& attributes, int mask) {
   const std::lock_guard lock(modifying_);
+  if (context().config().is_iwarp()) {
+    if ((mask & IBV_QP_STATE) != 0) change_stream(attributes.qp_state);
+    return;
+  }
+  change(attributes, mask);
+  if (checks_) compare_with_peer(process(), *device_, Moment::connecting);
+}
+
+// An iWARP QP is idle, connected or failed, and a program can only end a connection (siw_qp.c).
+void QueuePair::change_stream(ibv_qp_state to) {
+  const ibv_qp_state from = device_->current_state();
+  if (to > IBV_QPS_ERR) sim::refuse(EINVAL, "there is no QP state ", static_cast<int>(to));
+  if (to == IBV_QPS_RTS && from < IBV_QPS_RTS) {
+    sim::refuse(EINVAL, "on iWARP only rdma_connect and rdma_accept take a QP to RTS");
+  }
+  const auto go = [&](ibv_qp_state state) {
+    change({.qp_state = state, .port_num = device_->port.number},
+           sim::required_for(IBV_QPT_RC, device_->current_state(), state));
+  };
+  if (to == IBV_QPS_RESET) {
+    go(to);
+    return report_broken_stream(fabric(), process().id(), *device_);
+  }
+  if (from == IBV_QPS_RESET) go(IBV_QPS_INIT);
+  // SQD is the graceful close, in which what has been posted is still sent.
+  if (to == IBV_QPS_SQD && from == IBV_QPS_RTS) sends_->send_posted();
+  if (to == IBV_QPS_ERR || (to > IBV_QPS_RTS && from == IBV_QPS_RTS)) go(IBV_QPS_ERR);
+}
+
+bool QueuePair::start_stream(ibv_qp_attr agreed) {
+  if (device_->current_state() > IBV_QPS_INIT) return false;
+  for (const ibv_qp_state next : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+    const ibv_qp_state from = device_->current_state();
+    if (from == IBV_QPS_ERR) return false;
+    agreed.qp_state = next;
+    change(agreed,
+           sim::required_for(IBV_QPT_RC, next == IBV_QPS_INIT ? IBV_QPS_RESET : from, next));
+  }
+  return true;
+}
+
+void QueuePair::change(const ibv_qp_attr& attributes, int mask) {
   const sim::QpChange change(fabric(), process().id(), *device_, attributes, mask);
   if (change.to() == IBV_QPS_RESET) return reset(change);
   if (change.to() == IBV_QPS_RTS || change.to() == IBV_QPS_SQD) {
@@ -85,7 +140,6 @@ void QueuePair::modify(const ibv_qp_attr& attributes, int mask) {
     change.set_state();
   }
   if (change.to() == IBV_QPS_RTR) prepare_way_to_peer();
-  if (checks_) compare_with_peer(process(), *device_, Moment::connecting);
 }
 
 void QueuePair::reset(const sim::QpChange& change) {

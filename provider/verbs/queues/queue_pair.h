@@ -43,6 +43,11 @@ class QueuePair final : public Qp {
     uint16_t lid;
   };
 
+  // These three need `modifying_`.
+  void change(const ibv_qp_attr& attributes, int mask);
+  void change_stream(ibv_qp_state to);
+  bool start_stream(ibv_qp_attr agreed);
+  void withdraw();
   void reset(const sim::QpChange& change);
   void save_completions();
   void prepare_way_to_peer();

@@ -29,6 +29,8 @@ class SendSide {
   // A move to RTS or SQD.
   void change(const sim::QpChange& change);
   // The device sends no more. Then, for RESET, the WRs are dropped.
+  // Does now what the schedule had put off.
+  void send_posted() { engine_->ring_late(); }
   void halt();
   void reset();
   void save_completions() { cq_->save_completions(qp_.send_completions); }

@@ -53,6 +53,8 @@ uint32_t WqeWriter::wqe_bytes(const ibv_qp_cap& sizes) {
 
 bool WqeWriter::is_supported(hw::Opcode opcode, const sim::Capabilities& capabilities) {
   const Transfer transfer = sim::info(opcode).transfer;
+  if (opcode == hw::Opcode::send_with_imm || opcode == hw::Opcode::rdma_write_with_imm)
+    return capabilities.immediate_data;
   if (transfer == Transfer::atomic || opcode == hw::Opcode::atomic_write)
     return capabilities.atomics;
   return (transfer != Transfer::local && opcode != hw::Opcode::send_with_inv) ||

@@ -158,6 +158,19 @@ TEST_CASE("a request beyond the backlog comes again later") {
   CHECK(two.peer().port() == second.id.local().port());
 }
 
+TEST_CASE("a request that names a connected QP is stale, and ends that connection") {
+  Connection connection;
+  connection.establish();
+  const Channel channel;
+  const Id second(channel);
+  second.resolve(channel, connection.server.address());
+  rdma_conn_param given = parameters();
+  given.qp_num = connection.client.id->qp->qp_num;
+  REQUIRE(rdma_connect(second.get(), &given) == 0);
+  CHECK(channel.expect(RDMA_CM_EVENT_REJECTED).status == 10);
+  connection.client.channel.expect(RDMA_CM_EVENT_DISCONNECTED);
+}
+
 TEST_CASE("a disconnect completes once the peer answers it") {
   Connection connection;
   connection.establish();

@@ -52,6 +52,16 @@ TEST_CASE("the UDP port space finds the server's QP") {
   CHECK_FALSE(server.channel.has_event());
 }
 
+TEST_CASE("a lookup beyond the backlog is refused at once") {
+  const Server server(Address::of_device(), RDMA_PS_UDP, 1);
+  const Client first(server.address(), RDMA_PS_UDP);
+  const Client second(server.address(), RDMA_PS_UDP);
+  first.request();
+  REQUIRE(server.channel.has_event(std::chrono::seconds(30)));
+  second.request();
+  CHECK(second.channel.expect(RDMA_CM_EVENT_UNREACHABLE).status == 2);
+}
+
 TEST_CASE("a lookup that is turned down ends in UNREACHABLE") {
   Server server(Address::of_device(), RDMA_PS_UDP);
   const Client client(server.address(), RDMA_PS_UDP);

@@ -123,6 +123,11 @@ SHADOWVERBS_VOCABULARY(schedules, "schedule", numbered(Names{"eager", "lazy", "r
 SHADOWVERBS_VOCABULARY(link_layers, "link layer", numbered(Names{"infiniband", "ethernet"}),
                        {"IBV_LINK_LAYER_"})
 
+SHADOWVERBS_VOCABULARY(transports, "transport", numbered(Names{"infiniband", "iwarp"}))
+
+SHADOWVERBS_VOCABULARY(gid_slots, "GID",
+                       numbered(Names{"link_local", "ipv4", "link_local_v1", "ipv4_v1", "empty"}))
+
 SHADOWVERBS_VOCABULARY(error_fields, "filling",
                        numbered(Names{"zero", "unwritten", "opcode", "misleading"}))
 

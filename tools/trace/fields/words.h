@@ -23,6 +23,8 @@ const Vocabulary& async_events();
 const Vocabulary& cm_events();
 const Vocabulary& schedules();
 const Vocabulary& link_layers();
+const Vocabulary& transports();
+const Vocabulary& gid_slots();
 const Vocabulary& error_fields();
 const Vocabulary& qp_states();
 const Vocabulary& port_states();

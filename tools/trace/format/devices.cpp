@@ -114,6 +114,7 @@ void read_device(const Node& node, DeviceConfig& device, size_t index,
   if (node.is(Node::Kind::string)) return name_slot(device).read(node);
   std::string profile;
   read_object(node, device_fields(device, profile), "a device");
+  check_settings(node, device);
 }
 
 Node write_device(DeviceConfig& device, size_t index) {
@@ -137,8 +138,10 @@ Profile load_profile(const std::string& path_or_name) {
       Fields{{"version", slot::version(), "It is 1.", Need::required},
              {"description", slot::text(profile.description), "What it is like."}} +
       settings_fields(profile.device);
-  read_document(document.text, document.source,
-                [&](const Node& root) { read_object(root, fields, "a profile"); });
+  read_document(document.text, document.source, [&](const Node& root) {
+    read_object(root, fields, "a profile");
+    check_settings(root, profile.device);
+  });
   profile.device.profile = std::string_view(std::filesystem::path(document.source).stem().string());
   return profile;
 }

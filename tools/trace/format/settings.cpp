@@ -1,5 +1,8 @@
 #include "tools/trace/format/settings.h"
 
+#include <algorithm>
+#include <span>
+
 #include "sim/config/freedoms.h"
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
@@ -48,6 +51,7 @@ Fields capability_fields(sim::Capabilities& has) {
       {"on_demand_paging", flag(has.on_demand_paging), "On-demand paging."},
       {"device_memory", flag(has.device_memory), "Device memory."},
       {"multicast", flag(has.multicast), "Multicast."},
+      {"immediate_data", flag(has.immediate_data), "SENDs and WRITEs with immediate data."},
       {"timestamps", flag(has.timestamps), "Completion timestamps."},
       {"solicited_arming", flag(has.solicited_arming), "Arming a CQ for solicited events only."},
   };
@@ -119,6 +123,11 @@ Fields behaviour_fields(sim::Behaviour& is) {
        "A responder that refuses a request raises QP_ACCESS_ERR or QP_REQ_ERR."},
       {"copy_on_fork", flag(is.copy_on_fork),
        "The kernel says that ibv_fork_init is not needed, as it does from Linux 5.12."},
+      {"hold_early_sends", flag(is.hold_early_sends),
+       "On iWARP, a SEND of the side that accepted waits until its peer has sent."},
+      {"hold_early_rdma", flag(is.hold_early_rdma), "So do its WRITEs and READs, too."},
+      {"read_sink_needs_remote_write", flag(is.read_sink_needs_remote_write),
+       "On iWARP, the local buffer of a READ needs IBV_ACCESS_REMOTE_WRITE."},
       {"error_fields", slot::word(is.error_fields, words::error_fields()),
        "What a failed completion holds in the fields that mean nothing."},
       {"post_in_error_errno", slot::error_number(is.post_in_error_errno),
@@ -149,12 +158,40 @@ Fields allowance_fields(sim::Allowances& allowances) {
   return fields;
 }
 
+Slot gids_slot(sim::DeviceConfig& device) {
+  return slot::list(
+      {[&device](size_t size) {
+         device.gid_count = size;
+         device.gids = {};
+       },
+       [&device] { return device.gid_count; },
+       [&device](size_t index) { return slot::word(device.gids.at(index), words::gid_slots()); }},
+      sim::kMaxGidSlots, "GIDs");
+}
+
 }  // namespace
+
+void check_settings(const json::Node& node, const sim::DeviceConfig& device) {
+  const sim::Capabilities& has = device.capabilities;
+  if (device.is_iwarp() && (device.link_layer != sim::LinkLayer::ethernet || has.uc || has.ud ||
+                            has.xrc || has.multicast)) {
+    node.reject(
+        "iWARP needs the link layer ethernet, and has no uc, ud, xrc or multicast: start from the "
+        "profile iwarp");
+  }
+  const auto gids = std::span(device.gids).first(device.gid_count);
+  if (std::ranges::all_of(gids, [](sim::GidSlot slot) { return slot == sim::GidSlot::empty; })) {
+    node.reject("gids needs an entry that is not empty");
+  }
+}
 
 Fields settings_fields(sim::DeviceConfig& device) {
   return {
       {"link_layer", slot::word(device.link_layer, words::link_layers()),
        "On ethernet there are no LIDs, and every address needs a GRH."},
+      {"transport", slot::word(device.transport, words::transports()),
+       "That of InfiniBand, which RoCE has too, or iWARP."},
+      {"gids", gids_slot(device), "The GID table of a RoCE port, before the device's addresses."},
       {"mtu", slot::mtu(device.mtu), "The ports' active MTU."},
       {"ports", slot::whole(device.ports, 1, sim::kMaxPorts), "The number of ports."},
       {"limits", slot::object(limit_fields(device.limits), "limits"),

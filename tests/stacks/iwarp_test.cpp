@@ -1,0 +1,47 @@
+// The stacks that run on iWARP, on the paths that they take only there.
+#include <doctest/doctest.h>
+
+#include "stack.h"
+
+namespace sv::test {
+namespace {
+
+const Words kIwarp{"--profile", "iwarp"};
+
+TEST_SUITE_BEGIN("iwarp");
+
+TEST_CASE("rping on iWARP") {
+  const std::string common = " -V -C 50 -S 16384 -p {port} -a 127.0.0.1";
+  check_job({.server = "rping -s" + common,
+             .client = "rping -c" + common,
+             .options = kIwarp,
+             .true_findings = {"send-buffer-changed"}},
+            2 * 50 * 16384);
+}
+
+TEST_CASE("perftest with -R on iWARP") {
+  for (const std::string program :
+       {"ib_send_bw", "ib_write_bw", "ib_read_bw", "ib_send_lat", "ib_write_lat", "ib_read_lat"}) {
+    const std::string command = program + " -R -F -n 50 -s 4096 -p {port}";
+    check_job({command, command + " 127.0.0.1", kIwarp}, 50 * 4096);
+  }
+}
+
+TEST_CASE("fi_pingpong on iWARP") {
+  for (const std::string endpoint : {"msg", "rdm"}) {
+    for (const uint64_t size : {64, 1 << 20}) {
+      const std::string command =
+          "fi_pingpong -p verbs -c -I 20 -e " + endpoint + " -S " + std::to_string(size);
+      check_job({.server = command + " -B {port}",
+                 .client = command + " -P {port} " + kNamespaceAddress,
+                 .options = kIwarp,
+                 .isolated = true},
+                2 * 20 * size);
+    }
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace sv::test
