@@ -20,13 +20,14 @@ void report_here(sim::Process& process, sim::Check check, uint32_t qp, std::stri
 }
 
 void report_at(sim::Process& process, sim::Check check, uint32_t qp, sim::Frame site,
-               std::string_view text) {
+               std::string_view text, const std::array<sim::Related, 2>& related) {
   sim::note(process.fabric(),
             {.kind = sim::NoteKind::finding,
              .owner = process.id(),
              .qp = qp,
              .check = check,
-             .site = site},
+             .site = site,
+             .related = related},
             text);
 }
 

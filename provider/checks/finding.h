@@ -11,7 +11,7 @@ void report_here(sim::Process& process, sim::Check check, uint32_t qp, std::stri
                  const std::array<sim::Related, 2>& related = {});
 // The offending call was made at `site`.
 void report_at(sim::Process& process, sim::Check check, uint32_t qp, sim::Frame site,
-               std::string_view text);
+               std::string_view text, const std::array<sim::Related, 2>& related = {});
 
 // A mistake that another thread could still put right is given this long; with no other thread it
 // is certain at once.

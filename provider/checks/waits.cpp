@@ -13,26 +13,6 @@
 namespace sv::provider {
 namespace {
 
-struct Mistake {
-  sim::Check check;
-  std::string text;
-};
-
-std::optional<Mistake> find_mistake(const std::vector<ArmingHistory>& histories) {
-  if (!histories.empty() && std::ranges::none_of(histories, &ArmingHistory::owes_event)) {
-    return Mistake{sim::Check::wait_unarmed,
-                   sim::concat("ibv_get_cq_event sleeps, but CQ ", histories[0].cq,
-                               histories.size() > 1 ? " and the channel's others are" : " is",
-                               " not armed, so no event can come")};
-  }
-  const auto missed = std::ranges::find_if(histories, &ArmingHistory::has_missed_completions);
-  if (missed == histories.end()) return std::nullopt;
-  return Mistake{
-      sim::Check::wait_with_completions,
-      sim::concat("ibv_get_cq_event sleeps while CQ ", missed->cq,
-                  " holds completions from before it was armed, for which no event will come")};
-}
-
 bool would_sleep(int descriptor) {
   int unread = 0;
   return (sim::os::call(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK) == 0 &&
@@ -41,8 +21,25 @@ bool would_sleep(int descriptor) {
 
 }  // namespace
 
+std::optional<WaitMistake> find_wait_mistake(const std::vector<ArmingHistory>& histories,
+                                             std::string_view call, bool can_wake_otherwise) {
+  if (!can_wake_otherwise && !histories.empty() &&
+      std::ranges::none_of(histories, &ArmingHistory::owes_event)) {
+    return WaitMistake{sim::Check::wait_unarmed,
+                       sim::concat(call, " sleeps, but CQ ", histories[0].cq,
+                                   histories.size() > 1 ? " and the channel's others are" : " is",
+                                   " not armed, so no event can come")};
+  }
+  const auto missed = std::ranges::find_if(histories, &ArmingHistory::has_missed_completions);
+  if (missed == histories.end()) return std::nullopt;
+  return WaitMistake{
+      sim::Check::wait_with_completions,
+      sim::concat(call, " sleeps while CQ ", missed->cq,
+                  " holds completions from before it was armed, for which no event will come")};
+}
+
 WaitWatch::WaitWatch(sim::Process& process, int descriptor, Histories histories) {
-  const auto mistake = find_mistake(histories());
+  const auto mistake = find_wait_mistake(histories());
   if (!mistake || !would_sleep(descriptor)) return;
   const sim::Duration doubt = benefit_of_doubt();
   if (doubt == sim::Duration{}) {
@@ -52,7 +49,7 @@ WaitWatch::WaitWatch(sim::Process& process, int descriptor, Histories histories)
   second_look_ = std::make_shared<std::function<void()>>(
       [&process, histories = std::move(histories),
        site = sim::calling_site_and_callers(process.fabric())] {
-        if (const auto still = find_mistake(histories()))
+        if (const auto still = find_wait_mistake(histories()))
           report_at(process, still->check, 0, site, still->text);
       });
   process.timers().at(process.fabric().now() + doubt, [weak = std::weak_ptr(second_look_)] {

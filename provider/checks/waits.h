@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/fabric/contexts.h"
+#include "sim/log/checks.h"
 #include "sim/process/process.h"
 
 namespace sv::provider {
@@ -37,6 +38,15 @@ class ArmingWatch {
   std::atomic<uint32_t> armings_ = 0;
   std::atomic<bool> missed_ = false;
 };
+
+struct WaitMistake {
+  sim::Check check;
+  std::string text;
+};
+
+std::optional<WaitMistake> find_wait_mistake(const std::vector<ArmingHistory>& histories,
+                                             std::string_view call = "ibv_get_cq_event",
+                                             bool can_wake_otherwise = false);
 
 // Lasts for one read of a channel. `histories` is that of each of its CQs.
 class WaitWatch {

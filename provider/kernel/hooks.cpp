@@ -13,6 +13,7 @@
 #include "provider/kernel/netlink.h"
 #include "provider/kernel/verbs_node.h"
 #include "provider/preload/kernel_hooks.h"
+#include "provider/preload/watch_hooks.h"
 #include "sim/log/crash_handlers.h"
 #include "sim/log/endings.h"
 #include "sim/os/error.h"
@@ -86,6 +87,7 @@ int open_node(dev_t number, int flags) {
 }
 
 constexpr KernelHooks kHooks{
+    .watch = &kWatchHooks,
     .may_own = may_be_attached,
     .read = transfer<std::byte, &DeviceFile::read>,
     .write = transfer<const std::byte, &DeviceFile::write>,

@@ -5,8 +5,12 @@
 
 namespace sv::provider {
 
+struct WatchHooks;
+
 // Results are the kernel's: a negated errno on failure. No hook changes errno.
 struct KernelHooks {
+  const WatchHooks* watch;
+
   // Takes no lock, and may say yes wrongly. No other hook is asked of a descriptor if it says no.
   bool (*may_own)(int descriptor);
 

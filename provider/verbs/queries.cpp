@@ -23,6 +23,8 @@ ibv_device_attr basic_attributes(const Context& context) {
   const uint64_t guid = htobe64(sim::node_guid(context.fabric(), context.device()));
   const bool is_iwarp = context.config().is_iwarp();
   const auto depth = static_cast<int>(limits.max_rd_atomic);
+  const uint32_t send_sges = limits.sges(&sim::Limits::max_send_sge);
+  const uint32_t receive_sges = limits.sges(&sim::Limits::max_recv_sge);
   ibv_device_attr attributes{
       .node_guid = guid,
       .sys_image_guid = guid,
@@ -38,8 +40,8 @@ ibv_device_attr basic_attributes(const Context& context) {
           if_on(has.srq, IBV_DEVICE_SRQ_RESIZE) | if_on(has.xrc, IBV_DEVICE_XRC) |
           if_on(has.memory_windows, IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
                                         IBV_DEVICE_MEM_MGT_EXTENSIONS)),
-      .max_sge = static_cast<int>(limits.max_sge),
-      .max_sge_rd = static_cast<int>(limits.max_sge),
+      .max_sge = static_cast<int>(std::min(send_sges, receive_sges)),
+      .max_sge_rd = static_cast<int>(std::min(send_sges, limits.max_sge_rd)),
       .max_cq = static_cast<int>(limits.max_cq),
       .max_cqe = static_cast<int>(limits.max_cqe),
       .max_mr = static_cast<int>(limits.max_mr),
@@ -56,7 +58,7 @@ ibv_device_attr basic_attributes(const Context& context) {
       .max_ah = if_on(!is_iwarp, limits.max_ah),
       .max_srq = if_on(has.srq, limits.max_srq),
       .max_srq_wr = if_on(has.srq, limits.max_srq_wr),
-      .max_srq_sge = if_on(has.srq, limits.max_sge),
+      .max_srq_sge = if_on(has.srq, receive_sges),
       .max_pkeys = sim::pkey_table_length(context.config()),
       .local_ca_ack_delay = 15,
       .phys_port_cnt = static_cast<uint8_t>(context.config().ports)};

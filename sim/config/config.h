@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstddef>
 #include <cstdint>
 
 #include "sim/config/allowances.h"
@@ -17,6 +18,10 @@ inline constexpr uint32_t kMaxDevices = 16;
 inline constexpr uint32_t kMaxPorts = 4;
 inline constexpr uint32_t kMaxAddresses = 6;
 
+// Two values of Limits::memlock.
+inline constexpr uint64_t kUnlimited = UINT64_MAX;
+inline constexpr uint64_t kAsRlimit = UINT64_MAX - 1;
+
 // A trace can lower each limit; none can go above its initial value.
 struct Limits {
   uint32_t max_pd = 65536;
@@ -27,7 +32,10 @@ struct Limits {
   uint32_t max_cqe = (1U << 20) - 1;
   uint32_t max_qp = 1U << 18;
   uint32_t max_qp_wr = 32768;
-  uint32_t max_sge = 32;
+  uint32_t max_sge = 32;  // caps the next three
+  uint32_t max_send_sge = 32;
+  uint32_t max_recv_sge = 32;
+  uint32_t max_sge_rd = 32;
   uint32_t max_inline_data = 1024;
   uint32_t max_rd_atomic = 16;
   uint32_t max_srq = 16384;
@@ -37,7 +45,9 @@ struct Limits {
   uint32_t max_dm_size = 1U << 20;
   uint32_t max_msg_size = 1U << 30;
   uint32_t completion_vectors = 8;
+  uint64_t memlock = kUnlimited;  // bytes that one process may lock
 
+  uint32_t sges(uint32_t Limits::*of) const { return this->*of < max_sge ? this->*of : max_sge; }
   bool operator==(const Limits&) const = default;
 };
 
@@ -61,6 +71,9 @@ struct Capabilities {
   bool operator==(const Capabilities&) const = default;
 };
 
+// What buffers that are undefined hold, under `poison_undefined` and `poison_receives`.
+inline constexpr std::byte kPoisonByte{0xbd};
+
 // What a failed completion holds in the fields that mean nothing after an error.
 enum class ErrorFields : uint8_t { zero, unwritten, opcode, misleading };
 
@@ -72,6 +85,17 @@ struct Behaviour {
   bool lazy_reads = false;
   bool receive_before_send = false;
   bool refuse_file_mappings = false;
+  bool refuse_large_path_mtu = false;
+  bool refuse_unknown_rates = false;
+  bool refuse_uc_on_srq = false;
+  bool pin_pages = false;
+  bool poison_undefined = false;
+  bool poison_receives = false;
+  bool reuse_qp_numbers = false;
+  bool reuse_keys = false;
+  bool short_polls = false;
+  bool busy_polls = false;
+  bool empty_events = false;
 
   bool round_up_queues = false;          // queues and CQs grow to a power of two
   bool round_up_spares_a_slot = false;   // or rather to one less

@@ -19,7 +19,8 @@ ListedQp::ListedQp(std::shared_ptr<Process> process, uint32_t device, ibv_qp_typ
 ListedQp::~ListedQp() {
   unlist();
   if (context_->type == IBV_QPT_XRC_RECV) flush_xrc_receive(*process_, process_->id(), *context_);
-  process_->numbers().give_back(number_);
+  process_->numbers().give_back(
+      number_, process_->fabric().behaviour(context_->port.device).reuse_qp_numbers);
 }
 
 void ListedQp::list() {

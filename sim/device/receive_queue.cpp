@@ -68,16 +68,4 @@ void ReceiveQueue::resize(uint32_t capacity) {
   context_->capacity = capacity;
 }
 
-bool ReceiveQueue::has_waiting_with(hw::Key key) const {
-  for (uint32_t left = std::min(posted_ - context_->taken, slots_); left > 0; --left) {
-    const auto slot = view_->slot_at(posted_ - left);
-    if (!slot) continue;
-    ReceiveWqe& wqe = view_->wqe(*slot);
-    for (const ibv_sge& sge : std::span(wqe.sges(), std::min<size_t>(wqe.sge_count, kMaxSges))) {
-      if (sge.lkey == key.value() && sge.length != 0) return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace sv::sim

@@ -38,9 +38,6 @@ class ReceiveQueue {
   // Of a QP's own, once no responder is inside.
   void clear() { context_->taken = context_->retired = posted_; }
 
-  // Whether a WQE that is posted and not yet taken has this lkey.
-  bool has_waiting_with(hw::Key key) const;
-
  private:
   Shared<ReceiveStorage> make_storage(uint32_t capacity) const;
 

@@ -113,7 +113,7 @@ inline bool FastPath::takes_datagram(const hw::SendWqe& wqe, const QpContext& pe
   const hw::Path& path = wqe.datagram.path;
   return peer.type == IBV_QPT_UD && peer.can_receive() && !path.global && path.lid != 0 &&
          path.lid == lid_of(fabric_, peer.port) && lid_ != 0 && wqe.datagram.qkey == peer.qkey &&
-         wqe.datagram.qkey >> 31 == 0;
+         wqe.datagram.qkey >> 31 == 0 && !fabric_.behaviour(peer.port.device).poison_undefined;
 }
 
 // Gives the address at which the payload is to land, or 0.

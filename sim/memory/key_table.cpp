@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/memory/address_space.h"
 #include "sim/os/error.h"
 
 namespace sv::sim {
@@ -18,6 +19,7 @@ void describe(KeyEntry& entry, hw::Key key, const Region& region) {
   entry.iova = region.iova;
   entry.length = region.length;
   entry.address = region.address;
+  entry.pin = region.pin;
   entry.registered_at = region.site;
   entry.deregistered_at = {};
 }
@@ -27,14 +29,18 @@ void describe(KeyEntry& entry, hw::Key key, const Region& region) {
 KeyTable::KeyTable(Arena& arena, ProcessId owner)
     : arena_(arena), record_(arena.fabric().process(owner)) {}
 
-hw::Key KeyTable::add(const Region& region) {
+hw::Key KeyTable::add(const Region& region, bool reuses) {
   const std::lock_guard lock(mutex_);
   if (unused_.empty()) grow();
   const uint32_t index = unused_.front();
   unused_.pop_front();
   KeyEntry& entry = chunks_[(index - key_base(record_)) / KeyChunk::kEntries % chunks_.size()]
                         ->entries[(index - key_base(record_)) % KeyChunk::kEntries];
-  const hw::Key key(index, static_cast<uint8_t>(hw::Key(entry.last_key).tag() + 1));
+  // On the same memory, the same key would make a stale one good again.
+  const bool is_same = reuses && entry.last_key != 0 &&
+                       !Range{entry.iova, entry.iova + entry.length}.overlaps(
+                           {region.iova, region.iova + region.length});
+  const hw::Key key(index, static_cast<uint8_t>(hw::Key(entry.last_key).tag() + (is_same ? 0 : 1)));
   describe(entry, key, region);
   entry.scattered = false;
   if (!entry.is_window()) entry.key = key.value();
@@ -65,12 +71,12 @@ void KeyTable::redefine(hw::Key key, const Region& region) {
   }
 }
 
-void KeyTable::remove(hw::Key key) {
+void KeyTable::remove(hw::Key key, bool goes_next) {
   const std::lock_guard lock(mutex_);
   if (KeyEntry* entry = find(key))
     entry->key = entry->pd = 0;  // so that a late bind finds no window
   forget_binding(key.index());
-  unused_.push_back(key.index());
+  goes_next ? unused_.push_front(key.index()) : unused_.push_back(key.index());
 }
 
 bool KeyTable::has_windows(hw::Key region) {
@@ -130,8 +136,8 @@ std::optional<Reason> KeyTable::bind(const hw::WindowBinding& binding, uint32_t 
             .access = binding.access & kRemoteRights,
             .iova = zero_based ? 0 : binding.address,
             .length = binding.length,
-            .address =
-                reinterpret_cast<uint64_t>(translate(arena_.fabric(), *region, access).iov_base)});
+            .address = address_of(*region, access),
+            .pin = region->pin});
   window.qpn = qpn;
   forget_binding(binding.window.index());
   region_of_window_.emplace(binding.window.index(), binding.region.value());

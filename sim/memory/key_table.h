@@ -20,6 +20,7 @@ struct Region {
   uint64_t length = 0;
   uint64_t address = 0;
   Frame site;
+  Ref<Pin> pin;
 };
 
 class KeyTable {
@@ -29,11 +30,11 @@ class KeyTable {
   KeyEntry* find(hw::Key key) const { return entry_of(arena_.fabric(), record_, key); }
 
   // A window starts out unbound.
-  hw::Key add(const Region& region);
+  hw::Key add(const Region& region, bool reuses = false);
   void invalidate(hw::Key key, Frame site);
   // These two are for a key that is invalid, and has been waited for.
   void redefine(hw::Key key, const Region& region);
-  void remove(hw::Key key);
+  void remove(hw::Key key, bool goes_next = false);
 
   bool has_windows(hw::Key region);
 

@@ -12,6 +12,8 @@ namespace sv::sim {
 
 enum class KeyKind : uint8_t { region, on_demand_region, null_region, window_1, window_2 };
 
+struct Pin;
+
 struct alignas(kCacheLine) KeyEntry {
   std::atomic<uint32_t> key;  // 0 unless valid; the rest changes only then
   uint32_t last_key;          // kept after it has gone, with the frames, to explain a stale key
@@ -20,6 +22,7 @@ struct alignas(kCacheLine) KeyEntry {
   uint16_t access;
   KeyKind kind;
   std::atomic<bool> scattered;  // a receive into it has ridden in a CQE
+  Ref<Pin> pin;                 // if its pages are pinned
   uint64_t iova;
   uint64_t length;
   uint64_t address;
@@ -72,12 +75,21 @@ inline Denial check(const KeyEntry* entry, const Access& access) {
   return Denial::none;
 }
 
-// For an access that has passed. A null region is read as zeros and written nowhere.
+// These are for an access that has passed. The first is where the program has the bytes.
+inline uint64_t address_of(const KeyEntry& entry, const Access& access) {
+  return entry.address + (access.address - entry.iova);
+}
+
 iovec null_piece(const Access& access);
-inline iovec translate(Fabric& /*fabric*/, const KeyEntry& entry, const Access& access) {
+iovec pinned_piece(Fabric& fabric, const KeyEntry& entry, const Access& access);
+
+// Where the device has them. A null region is read as zeros and written nowhere.
+inline iovec translate(Fabric& fabric, const KeyEntry& entry, const Access& access) {
   if (entry.kind == KeyKind::null_region) [[unlikely]]
     return null_piece(access);
-  return {reinterpret_cast<void*>(entry.address + (access.address - entry.iova)), access.length};
+  if (entry.pin) [[unlikely]]
+    return pinned_piece(fabric, entry, access);
+  return {reinterpret_cast<void*>(address_of(entry, access)), access.length};
 }
 
 Reason explain_denial(const KeyEntry* entry, const Access& access);

@@ -143,10 +143,13 @@ Hitch Ingress::scatter(uint32_t start) {
   PieceList data = request_.payload;
   ibv_grh header;
   Pieces with_header;
-  if (qp_.type == IBV_QPT_UD && envelope_.path.global) {
-    const auto source = gid_of(fabric_, envelope_.source_port, envelope_.path.source_gid_index);
-    header = ib::make_grh(request_, source.value_or(ibv_gid{}), envelope_.path,
-                          is_over_udp(fabric_, envelope_));
+  if (qp_.type == IBV_QPT_UD && (envelope_.path.global || behaviour().poison_undefined)) {
+    std::memset(&header, std::to_integer<int>(kPoisonByte), sizeof header);
+    if (envelope_.path.global) {
+      const auto source = gid_of(fabric_, envelope_.source_port, envelope_.path.source_gid_index);
+      header = ib::make_grh(request_, source.value_or(ibv_gid{}), envelope_.path,
+                            is_over_udp(fabric_, envelope_));
+    }
     with_header.push_back(piece(&header, sizeof header));
     with_header.insert(with_header.end(), data.begin(), data.end());
     data = list(with_header);

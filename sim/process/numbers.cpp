@@ -18,9 +18,9 @@ void Numbers::point(hw::Qpn number, Ref<Numbered> context) {
       context;
 }
 
-void Numbers::give_back(hw::Qpn number) {
+void Numbers::give_back(hw::Qpn number, bool goes_next) {
   const std::lock_guard lock(mutex_);
-  unused_.push_back(number);
+  goes_next ? unused_.push_front(number) : unused_.push_back(number);
 }
 
 void Numbers::claim_block() {

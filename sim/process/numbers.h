@@ -15,7 +15,7 @@ class Numbers {
   hw::Qpn take();
   // A null reference makes the number lead nowhere.
   void point(hw::Qpn number, Ref<Numbered> context);
-  void give_back(hw::Qpn number);
+  void give_back(hw::Qpn number, bool goes_next = false);
 
  private:
   void claim_block();

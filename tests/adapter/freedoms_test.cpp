@@ -34,5 +34,36 @@ TEST_CASE("chaos draws each freedom that is borne for some seeds, and random dra
   }
 }
 
+TEST_CASE("a program that leans on a habit passes by default, and fails under its freedom") {
+  const auto device = [](const std::string& freedom, const char* value) {
+    return Words{"--trace", R"({"version": 1, "devices": [{"mtu": 1024, "behaviour": {")" +
+                                freedom + "\": " + value + "}}]}"};
+  };
+  const auto check = [&](const std::string& name, const std::string& freedom) {
+    expect(subject({"habits", name}, device(freedom, "false")), 0);
+    expect(subject({"habits", name}, device(freedom, "true")), 1);
+    expect(subject({"habits", name, "nearly"}, device(freedom, "true")), 0);
+  };
+  for (const char* name :
+       {"refuse_large_path_mtu", "refuse_unknown_rates", "refuse_uc_on_srq", "poison_receives",
+        "reuse_qp_numbers", "reuse_keys", "short_polls", "empty_events", "busy_polls"}) {
+    check(name, name);
+  }
+  for (const char* name : {"length_of_a_write", "absent_immediate", "source_qp", "absent_grh"})
+    check(name, "poison_undefined");
+}
+
+TEST_CASE("a failure under a broken custom says that it may rest on that") {
+  expect(subject({"habits", "poison_receives"}, taking("poison_receives")), 1,
+         "may rest on poison_receives");
+}
+
+TEST_CASE("every freedom is in the manual's table") {
+  const std::string manual = read_file(source_path("docs/fidelity.md"));
+  for (const sim::Freedom& freedom : sim::kFreedoms)
+    CHECK_MESSAGE(manual.find('`' + std::string(freedom.key) + '`') != std::string::npos,
+                  freedom.key);
+}
+
 }  // namespace
 }  // namespace sv::test

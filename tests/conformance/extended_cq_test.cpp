@@ -31,7 +31,7 @@ struct Loop {
   void poll(int count, Visit visit) const {
     const Stopwatch watch;
     while (count > 0) {
-      if (start() == ENOENT) {
+      if (const int error = start(); error == ENOENT || error == EBUSY) {
         must(watch.within(kPatienceMs) ? 0 : ETIMEDOUT, "ibv_start_poll");
         continue;
       }

@@ -62,7 +62,15 @@ TEST_CASE("the QPs of an SRQ take its receives in order, and completions name th
   NEEDS(has_srq(), "shared receive queues");
   for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD}) {
     CAPTURE(type);
-    Star star(3, type);
+    std::optional<Star> made;
+    try {
+      made.emplace(3, type);
+    } catch (const std::system_error& refusal) {
+      // The manual promises an SRQ only to RC and UD.
+      REQUIRE((type == IBV_QPT_UC && refusal.code().value() == EINVAL));
+      continue;
+    }
+    Star& star = *made;
     const size_t header = type == IBV_QPT_UD ? kGrhBytes : 0;
     star.receive_slots(0, 7);
     for (uint64_t id = 0; id < 30; ++id) {

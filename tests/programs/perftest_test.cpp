@@ -67,7 +67,7 @@ TEST_SUITE("slow") {
 
   // The suppressed note is true of the client of ib_send_bw and the server of ib_atomic_lat.
   TEST_CASE("--check finds nothing false in the perftest programs") {
-    check_at_default_sizes({"--check", "--suppress", "objects-leaked"});
+    check_at_default_sizes({"--check", "--suppress", "objects-leaked,buffer-shared,locked-memory"});
   }
 
   TEST_CASE("the perftest programs pass under every schedule and under strict") {

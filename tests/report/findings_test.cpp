@@ -9,7 +9,7 @@ namespace {
 
 Words checked(Words arguments, Words options = {}) {
   arguments.insert(arguments.begin(), build_path("tests/report/report_misuse"));
-  options.emplace_back("--check");
+  options.insert(options.end(), {"--check", "--suppress", "buffer-shared"});
   return on_device(arguments, options);
 }
 

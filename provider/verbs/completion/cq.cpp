@@ -4,6 +4,7 @@
 #include "provider/verbs/completion/work_completion.h"
 #include "sim/log/event_log.h"
 #include "sim/memory/unmapped.h"
+#include "sim/os/hash.h"
 
 namespace sv::provider {
 
@@ -29,7 +30,10 @@ class Cq::CarefulLanding {
   explicit CarefulLanding(Cq& cq)
       : locked_(cq),
         reader_(cq.reader_),
-        usual_(std::exchange(reader_.may_land, sim::os::is_mapped)) {}
+        usual_(std::exchange(reader_.may_land, [&cq](uint64_t address, uint32_t length) {
+          if (cq.watch_) cq.watch_->owned().lift_poison({address, address + length});
+          return sim::os::is_mapped(address, length);
+        })) {}
   ~CarefulLanding() { reader_.may_land = std::move(usual_); }
 
  private:
@@ -41,7 +45,10 @@ class Cq::CarefulLanding {
 Cq::Cq(Context& context, Options options)
     : ObjectOf(context, sim::Resource::cq),
       parent_domain_(std::move(options.parent_domain)),
-      error_fields_(context.config().behaviour.error_fields),
+      behaviour_(context.config().behaviour),
+      watch_(ProcessWatch::of(shared_process())),
+      is_unusual_(watch_ || behaviour_.short_polls || behaviour_.empty_events),
+      locked_(*this, cq_ring_bytes(options.capacity)),
       polls_(process(), context.device(), sim::Verb::ibv_poll_cq),
       armings_(process(), context.device(), sim::Verb::ibv_req_notify_cq),
       reader_(process(), context.device(), options.capacity),
@@ -56,8 +63,11 @@ Cq::Cq(Context& context, Options options)
   device.async_events = async_events_.target();
   shown().cq_ex = {
       .context = context.shown(), .handle = handle(), .cqe = static_cast<int>(options.capacity)};
-  if (!fabric().records(sim::Recording::checks)) return;
+  if (!watch_) return;
+  if (options.is_single_threaded)
+    single_user_ = std::make_unique<SingleUser>("a single-threaded CQ");
   reader_.may_land = [this](uint64_t address, uint32_t length) {
+    watch_->owned().lift_poison({address, address + length});
     return !sim::find_unmapped(fabric(), process().id(), 0,
                                {reinterpret_cast<void*>(address), length});
   };
@@ -80,6 +90,32 @@ void Cq::take_leave() {
                                      async_events_.delivered()});
 }
 
+int Cq::poll_unusually(int budget, ibv_wc* completions, sim::Time* time) {
+  const SingleUser::Stay stay(single_user_.get(), process());
+  if (watch_) watch_->look();
+  // An event for a solicited completion promises that all before it are there.
+  const bool is_short =
+      behaviour_.short_polls && budget > 1 && !was_armed_for_solicited_ &&
+      sim::mix(fabric().config().seed, ordinal(), fruitful_polls_.load()) % 2 == 0;
+  const int made = poll_as_usual(is_short ? 1 : budget, completions, time);
+  if (made <= 0 || !(behaviour_.short_polls || behaviour_.empty_events)) return made;
+  ++fruitful_polls_;
+  if (owes_late_event(made, is_short))
+    sim::notify(fabric(), process().id(), reader_.context(), false);
+  return made;
+}
+
+// What a short poll leaves must seem to come after it. And of the completions that a poll takes,
+// all but the one that raised the last event may have come after the arming.
+bool Cq::owes_late_event(int made, bool was_cut_short) {
+  const sim::CqContext& device = reader_.context();
+  if (const uint32_t raised = device.raised; events_seen_.exchange(raised) != raised)
+    polled_since_event_ = 0;
+  const bool has_unannounced = (polled_since_event_ += made) > 1;
+  if (device.arming != sim::Arming::any) return false;
+  return is_empty() ? behaviour_.empty_events && has_unannounced : was_cut_short;
+}
+
 int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
   if (budget <= 0) return budget == 0 ? 0 : -EINVAL;
   const Locked locked(*this);
@@ -88,7 +124,9 @@ int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
   uint32_t made = saved_.empty() ? 0 : take_saved(budget, completions, time);
   reader_.begin_poll(budget);
   shadow_.poll(reader_, budget - made, [&](const shadow::Completion& completion) {
-    fill(completion, error_fields_, completions[made++]);
+    fill(completion, behaviour_.error_fields, completions[made++]);
+    if (behaviour_.poison_undefined) [[unlikely]]
+      poison_undefined(tenants_[completion.member].device.qp, completions[made - 1]);
     if (time != nullptr) *time = time_of(completion);
     account_for(completion);
   });
@@ -125,6 +163,7 @@ void Cq::account_for(const shadow::Completion& completion) {
 
 void Cq::observe(const shadow::Completion& completion, const CqTenant& tenant) {
   if (tenant.checks != nullptr) tenant.checks->note_completion(completion);
+  if (tenant.receives != nullptr) tenant.receives->note_completion(completion);
   if (tenant.share != nullptr) room_.give_back(*tenant.share, 1);
   const sim::QpContext* qp = tenant.device.qp;
   if (qp == nullptr || !fabric().records(sim::Recording::events)) return;
@@ -153,6 +192,8 @@ int Cq::arm(bool solicited_only) {
     if (const int error = armings_.pass()) return error;
   }
   if (solicited_only) context().require(&sim::Capabilities::solicited_arming, "solicited_arming");
+  if (solicited_only) was_armed_for_solicited_ = true;
+  if (watch_) watch_->look();
   const Locked locked(*this);
   const bool is_checked = fabric().records(sim::Recording::checks);
   if (is_checked) reader_.catch_up();
@@ -163,8 +204,10 @@ int Cq::arm(bool solicited_only) {
 }
 
 void Cq::resize(uint32_t capacity) {
+  LockedMemory larger(*this, cq_ring_bytes(capacity));
   const CarefulLanding careful(*this);
   reader_.resize(capacity);
+  locked_ = std::move(larger);
   shown().cq.cqe = static_cast<int>(capacity);
 }
 
@@ -201,7 +244,9 @@ void Cq::purge(uint32_t member) {
   const CqTenant& tenant = tenants_[member];
   reader_.purge(member, [&](const hw::Cqe& cqe) {
     tenant.queue->purge(cqe);
-    if (tenant.is_shared) *tenant.retired += cqe.completions;
+    if (!tenant.is_shared) return;
+    *tenant.retired += cqe.completions;
+    if (tenant.receives != nullptr && cqe.key != hw::kNoSlot) tenant.receives->note_purge(cqe.key);
   });
   if (tenant.share != nullptr) room_.give_back(*tenant.share, UINT32_MAX);
 }
@@ -235,7 +280,7 @@ void Cq::save_completions(const sim::CqBinding& binding) {
   reader_.begin_poll(UINT32_MAX);
   shadow_.poll(reader_, UINT32_MAX, [&](const shadow::Completion& completion) {
     saved_.push_back({.time = time_of(completion)});
-    fill(completion, error_fields_, saved_.back().wc);
+    fill(completion, behaviour_.error_fields, saved_.back().wc);
     account_for(completion);
   });
   saved_room_ += shadow_.take_freed_room();

@@ -5,9 +5,11 @@
 
 #include "provider/abi/objects.h"
 #include "provider/checks/cq_room.h"
+#include "provider/checks/posted_receives.h"
 #include "provider/checks/work_in_flight.h"
 #include "provider/verbs/completion/pacer.h"
 #include "provider/verbs/core/call_point.h"
+#include "provider/verbs/core/locked_memory.h"
 #include "provider/verbs/memory/domains.h"
 #include "shadow/completion_queue.h"
 #include "sim/engine/cq_reader.h"
@@ -22,6 +24,7 @@ struct CqTenant {
   std::atomic<uint32_t>* retired = nullptr;  // where its progress is shown
   bool is_shared = false;
   WorkInFlight* checks = nullptr;
+  PostedReceives* receives = nullptr;
   CqRoom::Share* share = nullptr;
 };
 
@@ -42,6 +45,7 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
     Use<Pd> parent_domain;
     bool ignores_overrun = false;
     bool wants_timestamps = false;
+    bool is_single_threaded = false;
   };
   Cq(Context& context, Options options);
   ~Cq() override;
@@ -52,14 +56,9 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   int poll(int budget, ibv_wc* completions, sim::Time* time = nullptr) {
     if (process().is_inherited()) [[unlikely]]
       return -EINVAL;
-    if (polls_.is_watched()) [[unlikely]] {
-      if (const int error = polls_.pass()) return -error;
-    }
-    if (process().has_work()) [[unlikely]]
-      process().drive();
-    if (pacer_.is_needed(process())) [[unlikely]]
-      pacer_.pace(process(), is_empty());
-    return is_empty() ? 0 : take(budget, completions, time);
+    if (is_unusual_) [[unlikely]]
+      return poll_unusually(budget, completions, time);
+    return poll_as_usual(budget, completions, time);
   }
 
   // Gives an errno or 0.
@@ -79,14 +78,37 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   void land_payloads();
 
   CqRoom& room() { return room_; }
+  uint32_t ordinal() const { return reader_.context().ordinal; }
+  bool is_checked() const { return watch_ != nullptr; }
+  // Null unless it is checked, and was promised to one thread at a time.
+  SingleUser* single_user() const { return single_user_.get(); }
 
   // Of the extended interface: the completion that is being read, by whoever holds the lock.
   struct Batch {
     std::mutex mutex;
     StampedWc current{};
+    uint64_t fields = 0;  // its wc_flags
+    uint32_t starts = 0;
+    // These two are for `--check`.
+    std::atomic<pthread_t> reader = 0;
+    SingleUser::Stay stay;
   } batch;
 
  private:
+  int poll_as_usual(int budget, ibv_wc* completions, sim::Time* time) {
+    if (polls_.is_watched()) [[unlikely]] {
+      if (const int error = polls_.pass()) return -error;
+    }
+    if (process().has_work()) [[unlikely]]
+      process().drive();
+    if (pacer_.is_needed(process())) [[unlikely]]
+      pacer_.pace(process(), is_empty());
+    return is_empty() ? 0 : take(budget, completions, time);
+  }
+  // With checks, or with freedoms.
+  int poll_unusually(int budget, ibv_wc* completions, sim::Time* time);
+  bool owes_late_event(int made, bool was_cut_short);
+
   bool is_empty() const {
     return reader_.is_quiet() && !has_leftovers_.load(std::memory_order_acquire);
   }
@@ -102,7 +124,11 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   class CarefulLanding;
 
   const Use<Pd> parent_domain_;
-  const sim::ErrorFields error_fields_;
+  const sim::Behaviour& behaviour_;
+  const std::shared_ptr<ProcessWatch> watch_;
+  const bool is_unusual_;
+  std::unique_ptr<SingleUser> single_user_;
+  LockedMemory locked_;
   CallPoint polls_;
   CallPoint armings_;
   std::mutex mutex_;
@@ -110,6 +136,10 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   shadow::CompletionQueue shadow_;
   std::vector<CqTenant> tenants_;  // by member
   std::atomic<bool> has_leftovers_ = false;
+  std::atomic<bool> was_armed_for_solicited_ = false;
+  std::atomic<uint32_t> fruitful_polls_ = 0;
+  std::atomic<uint32_t> events_seen_ = 0;
+  std::atomic<uint32_t> polled_since_event_ = 0;
   Pacer pacer_;
   std::list<StampedWc> saved_;
   uint32_t saved_room_ = 0;  // that the saved completions still take in the CQ

@@ -55,14 +55,16 @@ ibv_cq_ex* create_cq_ex(ibv_context* shown, ibv_cq_init_attr_ex* request) {
                     IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN, "flags",
                     EOPNOTSUPP);
       options.ignores_overrun = (request->flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN) != 0;
+      options.is_single_threaded = (request->flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0;
     }
     if ((request->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0) {
       options.parent_domain = context.use<Pd>(request->parent_domain);
       if (!options.parent_domain->is_parent_domain())
         sim::refuse(EINVAL, "parent_domain is a plain PD");
+      if (options.parent_domain->thread_domain() != nullptr) options.is_single_threaded = true;
     }
     ibv_cq_ex& cq = context.make<Cq>(std::move(options)).shown().cq_ex;
-    add_extended_polling(cq);
+    add_extended_polling(cq, request->wc_flags);
     return &cq;
   });
 }

@@ -31,6 +31,7 @@ class Channel final : public DeviceFile {
   bool is_inherited() const { return process_->is_inherited(); }
 
   ssize_t read(int descriptor, std::span<std::byte> buffer) override;
+  std::vector<ArmingHistory> histories() const;
 
  private:
   friend class EventSource;
@@ -41,7 +42,6 @@ class Channel final : public DeviceFile {
   bool deliver(const sim::EventRecord& record, std::span<std::byte> buffer);
   bool is_of_port(const sim::EventRecord& record) const;
   void withdraw(uint32_t handle) const;
-  std::vector<ArmingHistory> histories() const;
 
   const std::shared_ptr<sim::Process> process_;
   const uint32_t device_;

@@ -104,8 +104,9 @@ uint32_t Context::queue_size(std::string_view name, uint32_t asked, uint32_t mos
   return std::min(std::bit_ceil(asked + spare) - spare, most);
 }
 
-uint32_t Context::sge_count(std::string_view name, uint32_t asked) const {
-  queue_size(name, asked, config().limits.max_sge);
+uint32_t Context::sge_count(std::string_view name, uint32_t asked,
+                            uint32_t sim::Limits::*most) const {
+  queue_size(name, asked, config().limits.sges(most));
   return std::max(asked, 1U);
 }
 

@@ -37,7 +37,7 @@ class Context {
   void require(bool sim::Capabilities::*capability, std::string_view name) const;
   // The size that a queue gets. Throws EINVAL if `asked` is more than `most`.
   uint32_t queue_size(std::string_view name, uint32_t asked, uint32_t most) const;
-  uint32_t sge_count(std::string_view name, uint32_t asked) const;
+  uint32_t sge_count(std::string_view name, uint32_t asked, uint32_t sim::Limits::*most) const;
 
   template <class T, class... Arguments>
   T& make(Arguments&&... arguments) {
@@ -71,7 +71,7 @@ class Context {
   // A destroy has failed with `error`. If the object is left in the end, its note says so.
   void note_refused_destroy(const Object& object, int error);
 
-  // This process's objects of a type that is listed: CQs and QPs.
+  // This process's objects of a type that is listed: CQs.
   template <class T>
   std::vector<std::shared_ptr<T>> all() {
     std::vector<std::shared_ptr<T>> found;

@@ -1,8 +1,8 @@
 #include "provider/verbs/memory/region.h"
 
+#include "provider/checks/process_watch.h"
 #include "provider/verbs/completion/cq.h"
 #include "provider/verbs/core/guard.h"
-#include "provider/verbs/queues/queue_pair.h"
 #include "sim/log/stack.h"
 
 namespace sv::provider {
@@ -20,9 +20,12 @@ void check_access(const Context& context, uint32_t access) {
 }
 
 Region::Region(Context& context, Use<Pd> pd, const sim::Region& region, Use<Object> backing)
-    : ObjectOf(context, sim::Resource::mr), pd_(std::move(pd)), backing_(std::move(backing)) {
+    : ObjectOf(context, sim::Resource::mr),
+      pd_(std::move(pd)),
+      backing_(std::move(backing)),
+      pages_(take_pages(region)) {
   describe(region);
-  key_ = process().keys().add(description_);
+  key_ = process().keys().add(description_, reuses_keys());
   const bool is_null = region.kind == sim::KeyKind::null_region;
   shown().mr = {.context = context.shown(),
                 .pd = &pd_->shown(),
@@ -35,20 +38,32 @@ Region::Region(Context& context, Use<Pd> pd, const sim::Region& region, Use<Obje
 
 Region::~Region() {
   if (process().keys().find(key_)->key != 0) end_access({});
-  process().keys().remove(key_);
+  process().keys().remove(key_, reuses_keys());
+}
+
+Region::Pages Region::take_pages(const sim::Region& region) const {
+  if (region.kind != sim::KeyKind::region || backing_) return {};
+  const sim::Range range = sim::Range{region.address, region.address + region.length}.whole_pages();
+  Pages pages{LockedMemory(*this, range.length())};
+  if (context().config().behaviour.pin_pages || fabric().records(sim::Recording::checks))
+    pages.pinned = std::make_unique<sim::PinnedPages>(process().arena(), process().id(), range);
+  return pages;
 }
 
 void Region::describe(const sim::Region& region) {
   description_ = region;
   description_.pd = pd_->number();
+  description_.pin = pages_.pinned ? pages_.pinned->ref() : sim::Ref<sim::Pin>();
   description_.site = sim::calling_site_and_callers(fabric());
   // libibverbs undoes fork protection for all but these, and gave none to device memory.
   shown().access = static_cast<int>(region.access) | (backing_ ? IBV_ACCESS_ON_DEMAND : 0);
 }
 
-void Region::redefine(Use<Pd> pd, const sim::Region& region) {
+void Region::redefine(Use<Pd> pd, const sim::Region& region, bool pins_anew) {
   check_unused();
+  Pages pages = pins_anew ? take_pages(region) : Pages{};
   end_access({});
+  if (pins_anew) std::swap(pages_, pages);
   if (pd) {
     const std::lock_guard lock(table_mutex());
     std::swap(pd_, pd);
@@ -63,8 +78,10 @@ void Region::check_unused() const {
 }
 
 void Region::take_leave() {
-  if (fabric().records(sim::Recording::checks)) {
-    for (const auto& qp : context().all<QueuePair>()) qp->check_not_using(key_, description_.site);
+  if (const auto watch = ProcessWatch::of(shared_process())) {
+    watch->check_unused({Held::key(key_.value()),
+                         sim::Check::region_deregistered_in_flight,
+                         {{"region registered"}, description_.site}});
   }
   end_access(sim::calling_site_and_callers(fabric()));
 }

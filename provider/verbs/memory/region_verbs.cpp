@@ -62,9 +62,10 @@ int rereg_mr(abi::verbs_mr* mr, int flags, ibv_pd* pd, void* address, size_t len
       wanted.length = length;
     }
     if ((flags & IBV_REREG_MR_CHANGE_ACCESS) != 0) wanted.access = access;
+    const sim::KeyKind kind = wanted.kind;
     wanted = checked_region(context, wanted.address, wanted.length, wanted.iova, wanted.access);
     region->redefine((flags & IBV_REREG_MR_CHANGE_PD) != 0 ? context.use<Pd>(pd) : Use<Pd>(),
-                     wanted);
+                     wanted, (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0 || wanted.kind != kind);
   });
 }
 

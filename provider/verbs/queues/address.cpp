@@ -1,5 +1,6 @@
 #include "provider/verbs/queues/address.h"
 
+#include "provider/checks/process_watch.h"
 #include "provider/verbs/core/guard.h"
 #include "provider/verbs/tables.h"
 #include "sim/device/paths.h"
@@ -21,6 +22,14 @@ ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attributes) {
 AddressHandle::AddressHandle(Context& context, Use<Pd> pd, const hw::Path& path)
     : ObjectOf(context, sim::Resource::ah), pd_(std::move(pd)), path_(path) {
   shown() = {context.shown(), &pd_->shown(), handle()};
+}
+
+void AddressHandle::take_leave() {
+  if (const auto watch = ProcessWatch::of(shared_process())) {
+    watch->check_unused({Held::address_handle(handle()),
+                         sim::Check::ah_destroyed_in_flight,
+                         {{"handle made"}, provenance.made_at}});
+  }
 }
 
 void add_address_verbs(abi::Ops& ops) {

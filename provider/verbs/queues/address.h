@@ -11,6 +11,7 @@ class AddressHandle final : public ObjectOf<AddressHandle, ibv_ah> {
   AddressHandle(Context& context, Use<Pd> pd, const hw::Path& path);
 
   const hw::Path& path() const { return path_; }
+  void take_leave() override;
   bool uses(const Object& other) const override { return pd_.is(other); }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "provider/checks/finding.h"
 #include "provider/verbs/core/guard.h"
 #include "provider/verbs/queues/queue_pair.h"
 
@@ -85,13 +86,14 @@ int complete_batch(ibv_qp_ex* qp) { return batch_of(qp).complete(); }
 
 }  // namespace
 
-Batch::Batch(abi::verbs_qp& shown, SendSide& sends, const ibv_qp_cap& sizes)
-    : shown_(shown.qp_ex), sends_(sends), sizes_(sizes) {
+Batch::Batch(QueuePair& qp, const ibv_qp_cap& sizes, uint64_t operations)
+    : qp_(qp), shown_(qp.shown().qp_ex), operations_(operations), sizes_(sizes) {
+  abi::verbs_qp& shown = qp.shown();
   add_builders(shown.qp_ex);
   add_setters(shown.qp_ex);
-  shown.qp_ex.wr_start = [](ibv_qp_ex* qp) { batch_of(qp).start(); };
+  shown.qp_ex.wr_start = [](ibv_qp_ex* which) { batch_of(which).start(); };
   shown.qp_ex.wr_complete = complete_batch;
-  shown.qp_ex.wr_abort = [](ibv_qp_ex* qp) { batch_of(qp).abort(); };
+  shown.qp_ex.wr_abort = [](ibv_qp_ex* which) { batch_of(which).abort(); };
   if (abi::qp_ex_has_atomic_write()) {
     // Older headers have no name for its place.
     const auto call = add_atomic_write;
@@ -110,16 +112,66 @@ void Batch::attempt(const Change& change) {
   }
 }
 
+template <class... Parts>
+void Batch::report(const Parts&... deed) const try {
+  const sim::QpContext* const qp = qp_.own_context();
+  if (!qp_.is_checked() || qp == nullptr) return;
+  report_here(qp_.process(), sim::Check::wr_calls_misused, qp->ordinal,
+              sim::concat(deed..., ", on QP ", qp->ordinal));
+} catch (const std::exception&) {
+  // There is no memory to say it in.
+}
+
+inline bool Batch::check_open(std::string_view call) const {
+  if (builder_.load(std::memory_order_relaxed) != 0) [[likely]]
+    return true;
+  report(call, " follows no ibv_wr_start");
+  return false;
+}
+
+void Batch::check_not_inside(std::string_view call) const {
+  if (builder_.load(std::memory_order_relaxed) == pthread_self()) [[unlikely]]
+    report(call, " comes between ibv_wr_start and ibv_wr_complete");
+}
+
+void Batch::check_setters() const {
+  for (const Staged& each : staged_) {
+    const auto opcode = sim::opcode_of_wr(each.wr.opcode);
+    if (!opcode) continue;
+    const sim::OpcodeInfo& info = sim::info(*opcode);
+    const uint32_t needed = info.transfer == sim::Transfer::local ? 0 : 1;
+    if (each.data_setters != needed)
+      report("a ", info.name, " (wr_id ", sim::Hex{each.wr.wr_id}, ") was given ",
+             sim::counted(each.data_setters, "data setter"), ", and takes ", needed);
+  }
+}
+
+void Batch::abort() {
+  if (!check_open("ibv_wr_abort")) return;
+  stay_ = {};
+  builder_.store(0, std::memory_order_relaxed);
+  mutex_.unlock();
+}
+
 void Batch::start() {
+  check_not_inside("ibv_wr_start");
+  SingleUser::Stay stay(qp_.single_sender(), qp_.process());
   mutex_.lock();
+  stay_ = std::move(stay);
+  builder_.store(pthread_self(), std::memory_order_relaxed);
   staged_.clear();
   sges_.clear();
   bytes_.clear();
   error_ = 0;
-  attempt([&] { Qp::of(&shown_).require_own(); });
+  attempt([&] { qp_.require_own(); });
 }
 
 ibv_send_wr& Batch::add(uint32_t opcode) {
+  if (!check_open("a WR builder")) return spare_;
+  if ((operations_ & send_ops_flag(opcode)) == 0) [[unlikely]] {
+    const auto known = sim::opcode_of_wr(opcode);
+    report(known ? sim::info(*known).name : "TSO", " is built, and was not in send_ops_flags");
+  }
   attempt([&] {
     if (staged_.size() == sizes_.max_send_wr) {
       sim::refuse(ENOMEM, "the batch has more WRs than the send queue's ", sizes_.max_send_wr,
@@ -133,6 +185,7 @@ ibv_send_wr& Batch::add(uint32_t opcode) {
 }
 
 ibv_send_wr& Batch::latest() {
+  if (!check_open("an ibv_wr_set_ call")) return spare_;
   attempt([&] {
     if (staged_.empty())
       sim::refuse(EINVAL, "an ibv_wr_set_ call comes before any WR has been begun");
@@ -142,12 +195,14 @@ ibv_send_wr& Batch::latest() {
 
 void Batch::set_sges(std::span<const ibv_sge> sges) {
   ibv_send_wr& wr = latest();
+  if (&wr == &spare_) return;
   attempt([&] {
     // One too many is enough for the post to refuse it.
     sges = sges.first(std::min<size_t>(sges.size(), sizes_.max_send_sge + 1));
     wr.num_sge = static_cast<int>(sges.size());
     wr.send_flags &= ~IBV_SEND_INLINE;
     staged_.back().first_sge = sges_.size();
+    ++staged_.back().data_setters;
     sges_.insert(sges_.end(), sges.begin(), sges.end());
   });
 }
@@ -171,15 +226,21 @@ void Batch::set_inline(std::span<const ibv_data_buf> buffers) {
 }
 
 int Batch::complete() {
-  const std::lock_guard lock(mutex_, std::adopt_lock);
-  if (error_ != 0 || staged_.empty()) return error_;
+  if (!check_open("ibv_wr_complete")) return EINVAL;
+  const int error = error_ != 0 || staged_.empty() ? error_ : post();
+  abort();
+  return error;
+}
+
+int Batch::post() {
+  if (qp_.is_checked()) check_setters();
   for (Staged& each : staged_) {
     each.wr.next = &each == &staged_.back() ? nullptr : &(&each + 1)->wr;
     each.wr.sg_list = sges_.data() + each.first_sge;
     if ((each.wr.send_flags & IBV_SEND_INLINE) != 0)
       each.wr.sg_list->addr += reinterpret_cast<uint64_t>(bytes_.data());
   }
-  return sends_.post(&staged_.front().wr, nullptr, SendSide::Origin::batch);
+  return qp_.sends()->post(&staged_.front().wr, nullptr, SendSide::Origin::batch);
 }
 
 }  // namespace sv::provider

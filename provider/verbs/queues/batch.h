@@ -6,19 +6,29 @@
 #include <vector>
 
 #include "provider/abi/objects.h"
+#include "provider/checks/single_user.h"
+#include "sim/config/opcodes.h"
 
 namespace sv::provider {
 
-class SendSide;
+class QueuePair;
+
+// Its bit in send_ops_flags is an opcode's number, but for the atomic write's.
+constexpr uint64_t send_ops_flag(uint32_t wr_opcode) {
+  constexpr uint32_t kAtomicWriteBit = 12;
+  return uint64_t{1} << (wr_opcode == sim::kWrAtomicWrite ? kAtomicWriteBit : wr_opcode);
+}
 
 class Batch {
  public:
   // Also fills in the calls.
-  Batch(abi::verbs_qp& shown, SendSide& sends, const ibv_qp_cap& sizes);
+  Batch(QueuePair& qp, const ibv_qp_cap& sizes, uint64_t operations);
 
   void start();
   int complete();
-  void abort() { mutex_.unlock(); }
+  void abort();
+  // For `--check`.
+  void check_not_inside(std::string_view call) const;
 
   // Begins the next WR. Like the setters, it keeps a failure for complete().
   ibv_send_wr& add(uint32_t opcode);
@@ -30,15 +40,25 @@ class Batch {
   struct Staged {
     ibv_send_wr wr;
     size_t first_sge;
+    uint32_t data_setters;
   };
 
   template <class Change>
   void attempt(const Change& change);
 
+  template <class... Parts>
+  void report(const Parts&... deed) const;
+  bool check_open(std::string_view call) const;
+  void check_setters() const;
+  int post();
+
+  QueuePair& qp_;
   const ibv_qp_ex& shown_;
-  SendSide& sends_;
+  const uint64_t operations_;
   const ibv_qp_cap sizes_;
   std::mutex mutex_;
+  std::atomic<pthread_t> builder_ = 0;
+  SingleUser::Stay stay_;
   std::vector<Staged> staged_;
   std::vector<ibv_sge> sges_;  // of an inline WR, `addr` is an offset into `bytes_` until the end
   std::vector<std::byte> bytes_;

@@ -17,10 +17,18 @@ template <class Wr>
   return explain_refusal(verb, exception);
 }
 
+int post_checked(QueuePair& qp, ibv_send_wr* list, ibv_send_wr** bad) {
+  const SingleUser::Stay stay(qp.single_sender(), qp.process());
+  if (qp.batch) qp.batch->check_not_inside("ibv_post_send");
+  return qp.sends()->post(list, bad, SendSide::Origin::list);
+}
+
 int post_send(ibv_qp* shown, ibv_send_wr* list, ibv_send_wr** bad) {
-  const Qp& qp = Qp::of(shown);
+  Qp& qp = Qp::of(shown);
   if (qp.sends() == nullptr || qp.process().is_inherited())
     return refuse_list(qp, Verb::ibv_post_send, list, bad);
+  if (qp.is_checked()) [[unlikely]]
+    return post_checked(static_cast<QueuePair&>(qp), list, bad);
   return qp.sends()->post(list, bad, SendSide::Origin::list);
 }
 

@@ -17,6 +17,7 @@ class Qp : public ObjectOf<Qp, abi::verbs_qp> {
   // Null where the QP lacks one.
   SendSide* sends() const { return sends_; }
   ReceiveSide* receives() const { return receives_; }
+  bool is_checked() const { return is_checked_; }
   // For rules on calls; null if it is another process's.
   sim::QpContext* own_context() const { return process().is_inherited() ? nullptr : own_context_; }
 
@@ -34,6 +35,7 @@ class Qp : public ObjectOf<Qp, abi::verbs_qp> {
   SendSide* sends_ = nullptr;
   ReceiveSide* receives_ = nullptr;
   sim::QpContext* own_context_ = nullptr;
+  bool is_checked_ = false;
 };
 
 }  // namespace sv::provider

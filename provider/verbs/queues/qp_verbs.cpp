@@ -28,9 +28,7 @@ void check_type(const Context& context, ibv_qp_type type) {
   }
 }
 
-// Each flag's bit is its opcode, but for the atomic write's.
 void check_operations(const Context& context, ibv_qp_type type, uint64_t flags) {
-  constexpr uint32_t kAtomicWriteBit = 12;
   uint64_t supported = 0;
   for (size_t index = 0; index < hw::kOpcodeCount; ++index) {
     const auto opcode = static_cast<hw::Opcode>(index);
@@ -39,7 +37,7 @@ void check_operations(const Context& context, ibv_qp_type type, uint64_t flags) 
         !WqeWriter::suits(opcode, type) || (is_atomic_write && !abi::qp_ex_has_atomic_write())) {
       continue;
     }
-    supported |= uint64_t{1} << (is_atomic_write ? kAtomicWriteBit : sim::info(opcode).wr_opcode);
+    supported |= send_ops_flag(sim::info(opcode).wr_opcode);
   }
   require_known(flags, supported,
                 sim::concat("send_ops_flags, for ", sim::name_in(sim::kQpTypeNames, type), ","),
@@ -49,13 +47,15 @@ void check_operations(const Context& context, ibv_qp_type type, uint64_t flags) 
 ibv_qp_cap checked_sizes(const Context& context, const ibv_qp_cap& asked, bool has_own_receives) {
   const sim::Limits& limits = context.config().limits;
   context.queue_size("cap.max_inline_data", asked.max_inline_data, limits.max_inline_data);
-  return {context.queue_size("cap.max_send_wr", asked.max_send_wr, limits.max_qp_wr),
-          has_own_receives
-              ? context.queue_size("cap.max_recv_wr", asked.max_recv_wr, limits.max_qp_wr)
-              : 0,
-          context.sge_count("cap.max_send_sge", asked.max_send_sge),
-          has_own_receives ? context.sge_count("cap.max_recv_sge", asked.max_recv_sge) : 0,
-          asked.max_inline_data};
+  return {
+      context.queue_size("cap.max_send_wr", asked.max_send_wr, limits.max_qp_wr),
+      has_own_receives ? context.queue_size("cap.max_recv_wr", asked.max_recv_wr, limits.max_qp_wr)
+                       : 0,
+      context.sge_count("cap.max_send_sge", asked.max_send_sge, &sim::Limits::max_send_sge),
+      has_own_receives
+          ? context.sge_count("cap.max_recv_sge", asked.max_recv_sge, &sim::Limits::max_recv_sge)
+          : 0,
+      asked.max_inline_data};
 }
 
 Qp& make_queue_pair(Context& context, ibv_qp_init_attr_ex& request) {
@@ -69,10 +69,12 @@ Qp& make_queue_pair(Context& context, ibv_qp_init_attr_ex& request) {
     if (request.srq != nullptr) parts.srq = context.use_own<Srq>(request.srq);
     if (parts.srq && parts.srq->is_xrc())
       sim::refuse(EINVAL, "an XRC SRQ is chosen by each message, and not by a QP");
+    if (parts.srq && request.qp_type == IBV_QPT_UC && context.config().behaviour.refuse_uc_on_srq)
+      sim::refuse(EINVAL, "only RC and UD QPs are sure to be allowed an SRQ (refuse_uc_on_srq)");
   }
   const ibv_qp_cap sizes = checked_sizes(context, request.cap, parts.receive_cq && !parts.srq);
   auto& qp = context.make<QueuePair>(std::move(parts), request, sizes);
-  if (builds) qp.batch = std::make_unique<Batch>(qp.shown(), *qp.sends(), sizes);
+  if (builds) qp.batch = std::make_unique<Batch>(qp, sizes, request.send_ops_flags);
   request.cap = sizes;
   return qp;
 }

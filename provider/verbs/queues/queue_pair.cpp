@@ -19,6 +19,8 @@ QueuePair::QueuePair(Context& context, Parts parts, const ibv_qp_init_attr_ex& r
       pd_(std::move(parts.pd)),
       sizes_(sizes),
       signals_all_(request.sq_sig_all != 0),
+      locked_(*this, send_ring_bytes(sizes.max_send_wr) +
+                         receive_ring_bytes(sizes.max_recv_wr, sizes.max_recv_sge)),
       device_(shared_process(), context.device(), request.qp_type) {
   ibv_qp& qp = shown().qp;
   qp.pd = request.pd;
@@ -29,8 +31,9 @@ QueuePair::QueuePair(Context& context, Parts parts, const ibv_qp_init_attr_ex& r
   own_context_ = &*device_;
   device_->pd = pd_->number();
   device_->async_events = events_.target();
-  if (fabric().records(sim::Recording::checks))
-    checks_ = std::make_unique<WorkInFlight>(process(), *device_);
+  if (auto watch = ProcessWatch::of(shared_process()))
+    checks_ = std::make_unique<WorkInFlight>(std::move(watch), *device_);
+  is_checked_ = checks_ != nullptr;
   sends_ = &send_side_.emplace(*this, *device_, std::move(parts.send_cq), sizes_, signals_all_,
                                receives_seen_, checks_.get());
   if (parts.receive_cq) {
@@ -38,6 +41,7 @@ QueuePair::QueuePair(Context& context, Parts parts, const ibv_qp_init_attr_ex& r
                                        std::move(parts.srq), sizes_, receives_seen_, checks_.get());
   }
   device_.list();
+  if (checks_) checks_->enrol();
   if (!context.config().is_iwarp()) return;
   process().streams().add(device_->qpn, [this](const ibv_qp_attr& agreed) {
     const std::lock_guard lock(modifying_);
@@ -46,6 +50,7 @@ QueuePair::QueuePair(Context& context, Parts parts, const ibv_qp_init_attr_ex& r
 }
 
 QueuePair::~QueuePair() {
+  if (checks_) checks_->leave();
   for (const Group& group : groups_)
     sim::leave_group(fabric(), group.gid, {process().id(), device_->qpn});
   withdraw();
@@ -132,6 +137,7 @@ bool QueuePair::start_stream(ibv_qp_attr agreed) {
 
 void QueuePair::change(const ibv_qp_attr& attributes, int mask) {
   const sim::QpChange change(fabric(), process().id(), *device_, attributes, mask);
+  check_path(attributes, mask);
   if (change.to() == IBV_QPS_RESET) return reset(change);
   if (change.to() == IBV_QPS_RTS || change.to() == IBV_QPS_SQD) {
     sends_->change(change);
@@ -140,6 +146,25 @@ void QueuePair::change(const ibv_qp_attr& attributes, int mask) {
     change.set_state();
   }
   if (change.to() == IBV_QPS_RTR) prepare_way_to_peer();
+  if (!checks_ || change.to() != IBV_QPS_ERR) return;
+  checks_->note_error();
+  if (receives_ != nullptr) receives_->note_error();
+}
+
+// What only some drivers refuse.
+void QueuePair::check_path(const ibv_qp_attr& attributes, int mask) {
+  constexpr uint8_t kFastestRate = 24;  // 1200 Gb/s, which older headers lack
+  const sim::DeviceConfig& device = context().config();
+  const uint8_t rate = (mask & IBV_QP_AV) != 0 ? attributes.ah_attr.static_rate : 0;
+  if (device.behaviour.refuse_unknown_rates && rate != IBV_RATE_MAX &&
+      (rate < IBV_RATE_2_5_GBPS || rate > kFastestRate))
+    sim::refuse(EINVAL, "ah_attr.static_rate is ", rate, ", which is no IBV_RATE_ value");
+  if ((mask & IBV_QP_PATH_MTU) == 0 || attributes.path_mtu <= device.mtu) return;
+  const std::string excess =
+      sim::concat("path_mtu is ", sim::bytes_of(attributes.path_mtu),
+                  " bytes, and the port's active MTU is ", sim::bytes_of(device.mtu));
+  if (checks_) report_here(process(), sim::Check::limit_exceeded, device_->ordinal, excess);
+  if (device.behaviour.refuse_large_path_mtu) sim::refuse(EINVAL, excess);
 }
 
 void QueuePair::reset(const sim::QpChange& change) {
@@ -201,13 +226,6 @@ void QueuePair::detach_from_group(const ibv_gid& gid, uint16_t lid) {
   }
   sim::leave_group(fabric(), gid, {process().id(), device_->qpn});
   groups_.erase(group);
-}
-
-void QueuePair::check_not_using(hw::Key key, sim::Frame registered_at) {
-  // In ERR the device touches no more memory.
-  if (!checks_ || !device_->can_receive()) return;
-  checks_->check_not_using(key, registered_at,
-                           receives_ != nullptr && receives_->has_receive_with(key));
 }
 
 }  // namespace sv::provider

@@ -11,8 +11,6 @@ namespace sv::provider {
 // An RC, UC or UD QP, or the sending half of XRC.
 class QueuePair final : public Qp {
  public:
-  static constexpr bool kIsListed = true;
-
   struct Parts {
     Use<Pd> pd;
     Use<Cq> send_cq;
@@ -32,8 +30,10 @@ class QueuePair final : public Qp {
   void attach_to_group(const ibv_gid& gid, uint16_t lid);
   void detach_from_group(const ibv_gid& gid, uint16_t lid);
 
-  // The `--check` on a region that is being deregistered.
-  void check_not_using(hw::Key key, sim::Frame registered_at);
+  // Null unless it is checked, and in a thread domain.
+  SingleUser* single_sender() const {
+    return is_checked_ && pd_->thread_domain() != nullptr ? &pd_->thread_domain()->sends : nullptr;
+  }
 
   std::unique_ptr<Batch> batch;  // if it was made for the ibv_wr_* calls
 
@@ -48,6 +48,7 @@ class QueuePair final : public Qp {
   void change_stream(ibv_qp_state to);
   bool start_stream(ibv_qp_attr agreed);
   void withdraw();
+  void check_path(const ibv_qp_attr& attributes, int mask);
   void reset(const sim::QpChange& change);
   void save_completions();
   void prepare_way_to_peer();
@@ -56,6 +57,7 @@ class QueuePair final : public Qp {
   const Use<Pd> pd_;
   const ibv_qp_cap sizes_;
   const bool signals_all_;
+  const LockedMemory locked_;
   std::mutex modifying_;
   sim::ListedQp device_;
   std::atomic<uint32_t> receives_seen_ = 0;

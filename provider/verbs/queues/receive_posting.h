@@ -1,11 +1,18 @@
 // What posting to a QP's receive queue and to an SRQ have in common.
 #pragma once
 
+#include "provider/checks/buffer.h"
 #include "provider/verbs/core/call_point.h"
 #include "provider/verbs/core/guard.h"
 #include "provider/verbs/queues/sges.h"
 
 namespace sv::provider {
+
+[[gnu::cold]] inline void poison_buffers(sim::Process& process, uint32_t pd,
+                                         std::span<const ibv_sge> sges) {
+  for (const ibv_sge& sge : sges)
+    Buffer(process, pd, sge, IBV_ACCESS_LOCAL_WRITE).fill(sim::kPoisonByte);
+}
 
 // Calls `post_one` for each WR, under `mutex`, until it throws or a rule refuses one. Gives the
 // errno.

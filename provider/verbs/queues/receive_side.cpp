@@ -24,6 +24,10 @@ ReceiveSide::ReceiveSide(const Object& owner, sim::QpContext& qp, Use<Cq> cq, Us
   }
   sim::ReceiveQueue& device = own_ ? own_->device : srq_->device();
   qp.receives = device.ref();
+  if (own_ && checks != nullptr)
+    own_checks_ = std::make_unique<PostedReceives>(ProcessWatch::of(owner.shared_process()),
+                                                   device.context(), &qp);
+  checks_ = own_ ? own_checks_.get() : srq_->checks();
   cq_->attach({.queue = queue,
                .device = {.binding = &qp.receive_completions,
                           .qp = &qp,
@@ -33,10 +37,15 @@ ReceiveSide::ReceiveSide(const Object& owner, sim::QpContext& qp, Use<Cq> cq, Us
                .retired = &device.context().retired,
                .is_shared = shared_.has_value(),
                .checks = checks,
+               .receives = checks_,
                .share = &share_});
+  if (checks_ != nullptr) checks_->attach(qp);
+  if (own_checks_) own_checks_->enrol();
 }
 
 ReceiveSide::~ReceiveSide() {
+  if (own_checks_) own_checks_->leave();
+  if (checks_ != nullptr) checks_->detach(qp_);
   return_held_to_srq();
   cq_->detach(qp_.receive_completions);
 }
@@ -46,6 +55,7 @@ void ReceiveSide::reset() {
   cq_->reset(qp_.receive_completions);
   const std::lock_guard lock(mutex_);
   if (own_) own_->device.clear();
+  if (own_checks_) own_checks_->reset();
   stranded_from_.reset();
 }
 
@@ -78,6 +88,8 @@ void ReceiveSide::post_one(const ibv_recv_wr& wr) {
                 "); a slot is free once its completion has been polled");
   }
   own_->shadow.post(wr.wr_id);
+  if (behaviour_.poison_receives) [[unlikely]]
+    poison_buffers(process_, qp_.pd, sges);
   if (process_.fabric().is_recording()) [[unlikely]]
     observe(wr);
   own_->device.post(sges);
@@ -99,6 +111,7 @@ void ReceiveSide::check_state(ibv_qp_state state) {
 void ReceiveSide::observe(const ibv_recv_wr& wr) {
   sim::Fabric& fabric = process_.fabric();
   if (fabric.records(sim::Recording::checks)) cq_->room().take(share_, qp_);
+  if (own_checks_) own_checks_->note_post(wr, own_->device.posted());
   sim::log_event(fabric, process_.id(), qp_,
                  {.kind = sim::EventKind::post_receive,
                   .length = static_cast<uint32_t>(total_length(sges_of(wr))),
@@ -131,13 +144,14 @@ uint32_t ReceiveSide::release_held() {
 }
 
 void ReceiveSide::return_held_to_srq() {
-  if (srq_ && srq_->shadow().take(release_held())) ++srq_->device().context().retired;
+  const uint32_t held = srq_ ? release_held() : hw::kNoSlot;
+  if (held == hw::kNoSlot) return;
+  if (checks_ != nullptr) checks_->note_purge(held);
+  if (srq_->shadow().take(held)) ++srq_->device().context().retired;
 }
 
-bool ReceiveSide::has_receive_with(hw::Key key) {
-  if (srq_) return srq_->has_receive_with(key);
-  const std::lock_guard lock(mutex_);
-  return own_->device.has_waiting_with(key);
+void ReceiveSide::note_error() {
+  if (own_checks_) own_checks_->note_error();
 }
 
 }  // namespace sv::provider

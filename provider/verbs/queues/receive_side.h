@@ -20,7 +20,7 @@ class ReceiveSide {
   void save_completions() { cq_->save_completions(qp_.receive_completions); }
 
   uint32_t outstanding() const { return own_ ? own_->shadow.entries().size() : 0; }
-  bool has_receive_with(hw::Key key);
+  void note_error();
   bool uses(const Object& other) const { return cq_.is(other) || srq_.is(other); }
 
  private:
@@ -54,6 +54,8 @@ class ReceiveSide {
   std::optional<shadow::SharedReceiver> shared_;
   std::optional<uint32_t> stranded_from_;  // where a device does not flush what is posted in ERR
   CqRoom::Share share_;
+  std::unique_ptr<PostedReceives> own_checks_;
+  PostedReceives* checks_ = nullptr;  // those, or the SRQ's
 };
 
 }  // namespace sv::provider

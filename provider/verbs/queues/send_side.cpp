@@ -20,6 +20,7 @@ SendSide::SendSide(const Object& owner, sim::QpContext& qp, Use<Cq> cq, const ib
       shadow_(qp.qpn, sizes.max_send_wr),
       checks_(checks) {
   qp.send_capacity = sizes.max_send_wr;
+  if (checks != nullptr) checks->set_posting_lock(engine_->mutex());
   if (process_.fabric().records(sim::Recording::events)) {
     shadow_.on_walked_past = [this](const shadow::SendEntry& entry) {
       sim::log_event(process_.fabric(), process_.id(), qp_,
@@ -48,6 +49,7 @@ SendSide::~SendSide() {
 }
 
 int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin) {
+  const ibv_send_wr* const list = wr;
   int error = 0;
   try {
     ibv_send_wr* refused = nullptr;
@@ -60,6 +62,8 @@ int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin) {
       });
       if (error != 0 && origin == Origin::batch) return error;
     }
+    if (checks_ != nullptr) [[unlikely]]
+      checks_->process_watch().look();
     if (behaviour_.free_slots_unpolled) [[unlikely]]
       free_finished_slots();
     const std::lock_guard lock(engine_->mutex());
@@ -73,7 +77,7 @@ int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin) {
       if (origin == Origin::batch) count = 0;
       if (!behaviour_.bad_wr_in_reset && qp_.current_state() < IBV_QPS_RTS) bad = nullptr;
     }
-    if (count != 0) ring(count);
+    if (count != 0) ring(list, count);
   } catch (const std::exception& exception) {
     error = explain_refusal(sim::Verb::ibv_post_send, exception, qp_.ordinal);
   }
@@ -97,19 +101,21 @@ inline void SendSide::write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origi
 }
 
 // The shadow entries are there before the device can complete their WQEs.
-void SendSide::ring(uint32_t count) {
+void SendSide::ring(const ibv_send_wr* list, uint32_t count) {
   hw::Psn psn = engine_->end_psn();
-  for (uint32_t index = 0; index < count; ++index) {
+  for (uint32_t index = 0; index < count; ++index, list = list->next) {
     const hw::WqeOffset offset = engine_->end() + index;
     const hw::SendWqe& wqe = engine_->wqe(offset);
     const uint32_t packets = engine_->packets_of(wqe);
     shadow_.post({wqe.wr_id, wqe.length, psn, packets, wqe.opcode, wqe.signaled});
     psn = psn + packets;
     if (process_.fabric().is_recording()) [[unlikely]]
-      observe(offset);
+      observe(*list, offset);
   }
   Pacer::note_send();
   engine_->ring(count);
+  if (checks_ != nullptr) [[unlikely]]
+    checks_->note_doorbell(count);
 }
 
 void SendSide::check_state(ibv_qp_state state) const {
@@ -134,7 +140,7 @@ void SendSide::refuse_full() const {
                          : "no WR in it is signaled, so no slot will ever be freed");
 }
 
-void SendSide::observe(hw::WqeOffset offset) {
+void SendSide::observe(const ibv_send_wr& wr, hw::WqeOffset offset) {
   sim::Fabric& fabric = process_.fabric();
   const hw::SendWqe& wqe = engine_->wqe(offset);
   const sim::Frame site = engine_->site_of(offset) = sim::calling_site_and_callers(fabric);
@@ -147,7 +153,7 @@ void SendSide::observe(hw::WqeOffset offset) {
                   .depth = shadow_.entries().size(),
                   .wr_id = wqe.wr_id});
   if (checks_ == nullptr) return;
-  checks_->note_post(wqe, offset, site);
+  checks_->note_post(wr, wqe, offset, site);
   if (wqe.signaled) cq_->room().take(share_, qp_);
 }
 

@@ -42,10 +42,10 @@ class SendSide {
 
  private:
   void write_wqes(ibv_send_wr*& wr, const ibv_send_wr* end, Origin origin, uint32_t& count);
-  void ring(uint32_t count);
+  void ring(const ibv_send_wr* list, uint32_t count);
   void check_state(ibv_qp_state state) const;
   [[noreturn]] void refuse_full() const;
-  void observe(hw::WqeOffset offset);
+  void observe(const ibv_send_wr& wr, hw::WqeOffset offset);
   void free_finished_slots();
   std::optional<uint32_t> halt_if_failed();
   void leave_sqe(const sim::QpChange& change);

@@ -12,6 +12,7 @@ Srq::Srq(Context& context, Use<Pd> pd, const ibv_srq_attr& sizes, Use<XrcDomain>
       domain_(std::move(domain)),
       cq_(std::move(cq)),
       max_sge_(sizes.max_sge),
+      locked_(*this, receive_ring_bytes(sizes.max_wr, sizes.max_sge)),
       posts_(process(), context.device(), sim::Verb::ibv_post_srq_recv),
       device_(process(), sizes.max_wr, sizes.max_sge, pd_->number(), true),
       shadow_(sizes.max_wr),
@@ -23,7 +24,14 @@ Srq::Srq(Context& context, Use<Pd> pd, const ibv_srq_attr& sizes, Use<XrcDomain>
                  .cond = PTHREAD_COND_INITIALIZER};
   sim::ReceiveQueueContext& shared = device_.context();
   shared.async_events = events_.target();
-  if (!is_xrc()) return;
+  if (auto watch = ProcessWatch::of(shared_process()))
+    checks_ = std::make_unique<PostedReceives>(std::move(watch), shared, nullptr);
+  if (is_xrc()) take_number();
+  if (checks_) checks_->enrol();
+}
+
+void Srq::take_number() {
+  sim::ReceiveQueueContext& shared = device_.context();
   const hw::Qpn number = process().numbers().take();
   shown().type = IBV_SRQT_XRC;
   shown().xrcd = &domain_->shown();
@@ -33,11 +41,13 @@ Srq::Srq(Context& context, Use<Pd> pd, const ibv_srq_attr& sizes, Use<XrcDomain>
   cq_->attach({.queue = &receiver_,
                .device = {.binding = &shared.completions},
                .retired = &shared.retired,
-               .is_shared = true});
+               .is_shared = true,
+               .receives = checks_.get()});
   process().numbers().point(number, sim::Ref<sim::Numbered>(device_.ref().offset()));
 }
 
 Srq::~Srq() {
+  if (checks_) checks_->leave();
   if (!is_xrc()) return;
   const hw::Qpn number(shown().number);
   process().numbers().point(number, {});
@@ -60,7 +70,12 @@ int Srq::post(ibv_recv_wr* list, ibv_recv_wr** bad) {
         const auto sges = checked_sges(wr, max_sge_, EINVAL);
         if (shadow_.room() == 0) [[unlikely]]
           sim::refuse(ENOMEM, "the SRQ is full (max_wr is ", shadow_.size(), ")");
-        device_.post(sges, shadow_.post(wr.wr_id));
+        const uint32_t tag = shadow_.post(wr.wr_id);
+        if (context().config().behaviour.poison_receives) [[unlikely]]
+          poison_buffers(process(), pd_->number(), sges);
+        if (checks_) [[unlikely]]
+          checks_->note_post(wr, tag);
+        device_.post(sges, tag);
         if (!fabric().records(sim::Recording::events)) [[likely]]
           return;
         sim::log_event(fabric(), {.kind = sim::EventKind::post_receive,
@@ -87,7 +102,9 @@ void Srq::modify(ibv_srq_attr& attributes, int mask) {
                 sim::counted(shadow_.size(), "receive"), " outstanding");
   }
   if (resizes) {
+    LockedMemory larger(*this, receive_ring_bytes(capacity, max_sge_));
     device_.resize(capacity);
+    locked_ = std::move(larger);
     const sim::os::UntrackedAllocations tagged_nodes;
     shadow_.resize(capacity);
     attributes.max_wr = capacity;
@@ -97,11 +114,6 @@ void Srq::modify(ibv_srq_attr& attributes, int mask) {
 
 ibv_srq_attr Srq::query() const {
   return {device_.context().capacity, max_sge_, device_.context().limit};
-}
-
-bool Srq::has_receive_with(hw::Key key) {
-  const std::lock_guard lock(mutex_);
-  return device_.has_waiting_with(key);
 }
 
 }  // namespace sv::provider

@@ -24,22 +24,26 @@ class Srq final : public ObjectOf<Srq, abi::verbs_srq> {
   ibv_srq_attr query() const;
 
   bool is_xrc() const { return static_cast<bool>(domain_); }
-  bool has_receive_with(hw::Key key);
+  PostedReceives* checks() const { return checks_.get(); }
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
   sim::ReceiveQueue& device() { return device_; }
   shadow::SharedReceiveQueue& shadow() { return shadow_; }
 
  private:
+  void take_number();
+
   const Use<Pd> pd_;
   const Use<XrcDomain> domain_;
   const Use<Cq> cq_;
   const uint32_t max_sge_;
+  LockedMemory locked_;
   CallPoint posts_;
   std::mutex mutex_;
   sim::ReceiveQueue device_;
   shadow::SharedReceiveQueue shadow_;
   shadow::SharedReceiver receiver_{shadow_};  // on an XRC SRQ's own CQ
   EventSource events_;
+  std::unique_ptr<PostedReceives> checks_;
 };
 
 }  // namespace sv::provider

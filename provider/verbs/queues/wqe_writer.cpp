@@ -34,6 +34,7 @@ WqeWriter::WqeWriter(const Context& context, ibv_qp_type type, const ibv_qp_cap&
       behaviour_(context.config().behaviour),
       type_(type),
       max_sge_(sizes.max_send_sge),
+      max_read_sge_(context.config().limits.max_sge_rd),
       max_inline_(sizes.max_inline_data),
       signals_all_(signals_all) {
   for (size_t index = 0; index < hw::kOpcodeCount; ++index) {
@@ -99,6 +100,10 @@ void WqeWriter::write_data(const ibv_send_wr& wr, hw::SendWqe& wqe) const {
   const auto sges = opcode.transfer == Transfer::local
                         ? std::span<const ibv_sge>()
                         : checked_sges(wr, max_sge_, behaviour_.too_many_sges_errno);
+  if (sges.size() > max_read_sge_ && opcode.transfer == Transfer::read) [[unlikely]] {
+    sim::refuse(EINVAL, "wr_id ", Hex{wr.wr_id}, " is a READ with ", sges.size(),
+                " SGEs, and the device's max_sge_rd is ", max_read_sge_);
+  }
   const uint64_t length = total_length(sges);
   const bool is_atomic_write = wqe.opcode == hw::Opcode::atomic_write;
   if (length > kLongestMessage || (is_atomic_write && length != sizeof(uint64_t))) [[unlikely]] {

@@ -31,6 +31,7 @@ class WqeWriter {
   const sim::Behaviour& behaviour_;
   const ibv_qp_type type_;
   const uint32_t max_sge_;
+  const uint32_t max_read_sge_;
   const uint32_t max_inline_;
   const bool signals_all_;
   std::array<std::optional<hw::Opcode>, sim::kWrAtomicWrite + 1> opcodes_;  // by ibv_wr_opcode

@@ -50,6 +50,51 @@ void receive_into(struct ibv_sge buffer) {
   MUST(ibv_post_recv(pair.server.qp, &wr, &bad));
 }
 
+struct ibv_wc deliver(void) {
+  transfer(IBV_WR_SEND, whole(pair.client.buffer), NULL);
+  return await_success(pair.server.cq);
+}
+
+struct ibv_qp_init_attr qp_shape(enum ibv_qp_type type) {
+  return (struct ibv_qp_init_attr){.send_cq = pair.client.cq,
+                                   .recv_cq = pair.client.cq,
+                                   .cap = {DEPTH, DEPTH, 1, 1},
+                                   .qp_type = type};
+}
+
+struct ibv_qp* open_datagram_qp(void) {
+  struct ibv_qp_init_attr shape = qp_shape(IBV_QPT_UD);
+  struct ibv_qp* qp = MADE(ibv_create_qp(pd, &shape));
+  const int masks[] = {[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
+                       [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
+  for (struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = 1};
+       attr.qp_state <= IBV_QPS_RTS; ++attr.qp_state)
+    MUST(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]));
+  return qp;
+}
+
+struct ibv_ah* open_handle(void) {
+  struct ibv_port_attr port;
+  MUST(ibv_query_port(pd->context, 1, &port));
+  return MADE(ibv_create_ah(pd, &(struct ibv_ah_attr){.dlid = port.lid, .port_num = 1}));
+}
+
+void post_datagram(struct ibv_qp* qp, struct ibv_ah* handle, struct ibv_sge bytes, unsigned flags) {
+  struct ibv_send_wr wr = {.sg_list = &bytes,
+                           .num_sge = 1,
+                           .opcode = IBV_WR_SEND,
+                           .send_flags = flags,
+                           .wr.ud = {handle, qp->qp_num}};
+  struct ibv_send_wr* bad;
+  MUST(ibv_post_send(qp, &wr, &bad));
+}
+
+void replace_client(struct ibv_qp* qp) {
+  MUST(ibv_destroy_qp(pair.client.qp));
+  pair.client.qp = qp;
+  reconnect(&pair);
+}
+
 int main(int argc, char** argv) {
   for (size_t index = 0; argc > 1 && index < case_count; ++index) {
     if (strcmp(argv[1], cases[index].name) != 0) continue;

@@ -38,3 +38,13 @@ void post(enum ibv_wr_opcode opcode, struct ibv_sge near, const struct ibv_sge* 
 void transfer(enum ibv_wr_opcode opcode, struct ibv_sge near, const struct ibv_sge* far);
 // On the server's QP.
 void receive_into(struct ibv_sge buffer);
+// The client sends its buffer, and both completions are awaited. Gives the server's.
+struct ibv_wc deliver(void);
+
+struct ibv_qp_init_attr qp_shape(enum ibv_qp_type type);
+// A UD QP in RTS, on the client's CQ, and the way to it.
+struct ibv_qp* open_datagram_qp(void);
+struct ibv_ah* open_handle(void);
+void post_datagram(struct ibv_qp* qp, struct ibv_ah* handle, struct ibv_sge bytes, unsigned flags);
+// Puts this QP in place of the client's, and connects it.
+void replace_client(struct ibv_qp* qp);

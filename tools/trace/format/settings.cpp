@@ -4,6 +4,7 @@
 #include <span>
 
 #include "sim/config/freedoms.h"
+#include "tools/trace/fields/numbers.h"
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
 
@@ -11,6 +12,22 @@ namespace sv::tools {
 namespace {
 
 using sim::Limits;
+
+Slot size_or_word(uint64_t& bytes) {
+  static const Vocabulary words{"lock limit", {{"unlimited", 0}, {"rlimit", 1}}};
+  const Slot size = slot::whole(bytes, 0, uint64_t{1} << 50);
+  return {[&bytes, size](const json::Node& node) {
+            if (looks_whole(node)) return size.read(node);
+            bytes = words.read(node) == 0 ? sim::kUnlimited : sim::kAsRlimit;
+          },
+          [&bytes, size] {
+            if (bytes < sim::kAsRlimit) return size.write();
+            return json::Node::string(words.name(bytes == sim::kUnlimited ? 0 : 1));
+          },
+          [size](Definitions& parts) {
+            return any_of({size.schema(parts), words.schema()});
+          }};
+}
 
 Fields limit_fields(Limits& limits) {
   const auto limit = [&](std::string_view key, uint32_t Limits::*member, std::string_view help,
@@ -27,6 +44,9 @@ Fields limit_fields(Limits& limits) {
       limit("max_qp", &Limits::max_qp, "Queue pairs."),
       limit("max_qp_wr", &Limits::max_qp_wr, "WRs in one queue of a QP."),
       limit("max_sge", &Limits::max_sge, "Scatter/gather entries in one WR."),
+      limit("max_send_sge", &Limits::max_send_sge, "The same in a send WR, if it is lower."),
+      limit("max_recv_sge", &Limits::max_recv_sge, "The same in a receive, if it is lower."),
+      limit("max_sge_rd", &Limits::max_sge_rd, "The same in a READ, if it is lower."),
       limit("max_inline_data", &Limits::max_inline_data, "Bytes of inline data in one WR.", 0),
       limit("max_rd_atomic", &Limits::max_rd_atomic, "READs and atomics in flight on a QP.", 0),
       limit("max_srq", &Limits::max_srq, "Shared receive queues.", 0),
@@ -36,6 +56,8 @@ Fields limit_fields(Limits& limits) {
       limit("max_dm_size", &Limits::max_dm_size, "Bytes of device memory.", 0),
       limit("max_msg_size", &Limits::max_msg_size, "Bytes in one message."),
       limit("completion_vectors", &Limits::completion_vectors, "Completion vectors."),
+      {"memlock", size_or_word(limits.memlock),
+       "Bytes that one process may lock, or rlimit for its RLIMIT_MEMLOCK."},
   };
 }
 
