@@ -11,6 +11,7 @@ endfunction()
 add_executable(hosts_test hosts_test.cpp)
 target_link_libraries(hosts_test PRIVATE test_support)
 add_test(NAME hosts COMMAND hosts_test)
+set_tests_properties(hosts PROPERTIES SKIP_RETURN_CODE 77)
 
 add_exchange(exchange)
 add_exchange(exchange_fortified -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)

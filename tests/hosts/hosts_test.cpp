@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "skip.h"
 #include "support/expect.h"
 #include "support/files.h"
 #include "support/pair.h"
@@ -71,7 +72,8 @@ TEST_CASE("a program that clears its environment, or is not dumpable") {
   check_exchange({"env", "EXCHANGE_CHANGE=undumpable", program("exchange")});
 }
 
-TEST_CASE("servers that give up their user or their root" * doctest::skip(geteuid() != 0)) {
+TEST_CASE("servers that give up their user or their root") {
+  SKIP_UNLESS(geteuid() == 0, "root");
   for (const std::string change : {"setuid", "chroot", "chroot,setuid"}) {
     const TempFolder folder;
     const std::string exchange = "EXCHANGE_CHANGE=" + change + " " + program("exchange");
@@ -98,12 +100,14 @@ TEST_CASE("a program that was started with no way to a device is told why") {
   CHECK(expect(on_device({"env", "-i", "/bin/true"}), 0).err == "");
 }
 
-TEST_CASE("so is another user's" * doctest::skip(geteuid() != 0)) {
+TEST_CASE("so is another user's") {
+  SKIP_UNLESS(geteuid() == 0, "root");
   expect(on_device({"setpriv", "--reuid=65534", program("exchange"), "fork"}), 1,
          "a fabric serves only the user who made it");
 }
 
-TEST_CASE("and one with a static libibverbs" * doctest::skip(!is_built("exchange_static"))) {
+TEST_CASE("and one with a static libibverbs") {
+  SKIP_UNLESS(is_built("exchange_static"), "the sanitizer's runtime");
   const std::string reason = "exchange_static has libibverbs linked in statically";
   expect(on_device({program("exchange_static"), "fork"}), 1, reason);
   expect(shadowverbs({"doctor", program("exchange_static")}), 1, reason);
@@ -119,33 +123,36 @@ TEST_CASE("a program that forks after opening the device") {
   }
 }
 
-TEST_CASE("AddressSanitizer" * doctest::skip(!is_built("exchange_address"))) {
+TEST_CASE("AddressSanitizer") {
+  SKIP_UNLESS(is_built("exchange_address"), "the sanitizer's runtime");
   check_exchange(sanitized("exchange_address"), {"--check"});
   // A test runner may set options of its own in place of ours.
   check_exchange(Words{"env", "ASAN_OPTIONS=detect_leaks=1"} + sanitized("exchange_address"));
 }
 
-TEST_CASE("ThreadSanitizer" * doctest::skip(!is_built("exchange_thread"))) {
+TEST_CASE("ThreadSanitizer") {
+  SKIP_UNLESS(is_built("exchange_thread"), "the sanitizer's runtime");
   check_exchange(sanitized("exchange_thread"));
   check_exchange(sanitized("exchange_thread"), {"--schedule", "lazy", "--check"});
 }
 
-TEST_CASE("valgrind" * doctest::skip(!is_installed("valgrind"))) {
+TEST_CASE("valgrind") {
+  SKIP_UNLESS(is_installed("valgrind"), "valgrind");
   const PairResult result = check_exchange({"valgrind", "--quiet", "--error-exitcode=9",
                                             "--leak-check=full", "--errors-for-leak-kinds=definite",
                                             "--show-leak-kinds=definite", program("exchange")});
   CHECK(result.server.err == "");
 }
 
-TEST_CASE("valgrind finds no leak in a process that stays on the fabric" *
-          doctest::skip(!is_installed("valgrind"))) {
+TEST_CASE("valgrind finds no leak in a process that stays on the fabric") {
+  SKIP_UNLESS(is_installed("valgrind"), "valgrind");
   expect(on_device({"valgrind", "--quiet", "--error-exitcode=9", "--leak-check=full",
                     "--errors-for-leak-kinds=definite,indirect", program("channel")}),
          0);
 }
 
-TEST_CASE("valgrind, with the checks and the connection manager" *
-          doctest::skip(!is_installed("valgrind"))) {
+TEST_CASE("valgrind, with the checks and the connection manager") {
+  SKIP_UNLESS(is_installed("valgrind"), "valgrind");
   const std::string rping = "valgrind --quiet --error-exitcode=9 rping -a 127.0.0.1 -C 2";
   const Result result =
       run(on_device({"sh", "-c", rping + " -c"}, {"--check", "--server", rping + " -s"}));
@@ -153,7 +160,8 @@ TEST_CASE("valgrind, with the checks and the connection manager" *
   CHECK(result.printed("server exited with status 0, client exited with status 0"));
 }
 
-TEST_CASE("gdb, with a stop while the peer writes" * doctest::skip(!is_installed("gdb"))) {
+TEST_CASE("gdb, with a stop while the peer writes") {
+  SKIP_UNLESS(is_installed("gdb"), "gdb");
   const PairResult result = check_exchange(
       {"gdb", "-nx", "-batch", "-return-child-result", "-iex", "set debuginfod enabled off", "-ex",
        "break await_completions", "-ex", "run", "-ex", "continue", "--args", program("exchange")});
@@ -169,13 +177,13 @@ TEST_CASE("a seccomp filter that refuses process_vm_writev") {
   CHECK(doctor.printed("by /proc/PID/mem"));
 }
 
-TEST_CASE("two PID namespaces, in which both sides have the same PID" *
-          doctest::skip(!can_make_namespaces())) {
+TEST_CASE("two PID namespaces, in which both sides have the same PID") {
+  SKIP_UNLESS(can_make_namespaces(), "user namespaces");
   check_exchange(kPidNamespace + Words{program("exchange")});
 }
 
-TEST_CASE("two containers that share only the fabrics' folder" *
-          doctest::skip(!can_make_namespaces())) {
+TEST_CASE("two containers that share only the fabrics' folder") {
+  SKIP_UNLESS(can_make_namespaces(), "user namespaces");
   const TempFolder folder;
   const Launch launch{.environment = {"SHADOWVERBS_TMPDIR=" + folder.path()}, .unprivileged = true};
   const auto container = [&](const char* role) {

@@ -1,6 +1,7 @@
 // Each way of getting shadowverbs, used from outside the checkout by an unprivileged user.
 #include <filesystem>
 
+#include "skip.h"
 #include "support/expect.h"
 #include "support/files.h"
 
@@ -111,7 +112,8 @@ TEST_CASE_FIXTURE(Outside, "the GitHub Action's step runs a command under a trac
 }
 
 TEST_SUITE("slow") {
-  TEST_CASE_FIXTURE(Outside, "the .deb" * doctest::skip(!is_installed("dpkg-shlibdeps"))) {
+  TEST_CASE_FIXTURE(Outside, "the .deb") {
+    SKIP_UNLESS(is_installed("dpkg-shlibdeps"), "dpkg-shlibdeps");
     const std::string package = make_package("DEB", ".deb");
     const Result depends = expect({"dpkg-deb", "--field", package, "Depends"}, 0, "libibverbs1");
     CHECK(depends.printed("libc6"));
@@ -127,7 +129,8 @@ TEST_SUITE("slow") {
   }
 
   // This is also the build with Clang, and the one that may use no test dependency.
-  TEST_CASE_FIXTURE(Outside, "FetchContent from a git URL" * doctest::skip(!is_installed("git"))) {
+  TEST_CASE_FIXTURE(Outside, "FetchContent from a git URL") {
+    SKIP_UNLESS(is_installed("git"), "git");
     fs::create_directory(folder / "source");
     for (const char* part : {"CMakeLists.txt", "shadow", "sim", "provider", "tools", "traces"}) {
       fs::copy(source_path(part), folder / "source/" + part, fs::copy_options::recursive);

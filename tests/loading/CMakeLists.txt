@@ -17,6 +17,7 @@ target_link_libraries(command_test PRIVATE test_support shadowverbs_provider_hea
                                            ${CMAKE_DL_LIBS})
 foreach(suite command fabrics pair releases run sysfs)
   add_test(NAME loading.${suite} COMMAND command_test --source-file=*/${suite}_test.cpp)
+  set_tests_properties(loading.${suite} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
 # A program with no loader at all.

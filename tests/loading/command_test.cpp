@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "skip.h"
 #include "support/expect.h"
 #include "support/files.h"
 #include "tools/cli/quote.h"
@@ -45,7 +46,7 @@ TEST_CASE("the man page and the command reference have every subcommand") {
     CHECK(source.printed(".SS \\&shadowverbs " + name + "\n"));
     CHECK(reference.find("`" + name + "`") != std::string::npos);
   }
-  if (!is_installed("groff")) return;
+  SKIP_UNLESS(is_installed("groff"), "groff");
   const Result page = run({"groff", "-man", "-ww", "-Tascii", "-P-cbou"}, {.input = source.out});
   CHECK(page.err == "");
   CHECK(page.printed("eval \"$(shadowverbs env)\""));
@@ -113,7 +114,8 @@ TEST_CASE("bash completes subcommands, options and values") {
   CHECK(bash_offers("run -- ibv_devin").starts_with("ibv_devinfo"));
 }
 
-TEST_CASE("zsh completes too" * doctest::skip(!is_installed("zsh"))) {
+TEST_CASE("zsh completes too") {
+  SKIP_UNLESS(is_installed("zsh"), "zsh");
   expect({"zsh", "-fc",
           "compdef() {}; compadd() { print -rn -- \"$2 \" }; source <($0 completion zsh); "
           "words=($0 run --schedule ''); CURRENT=4; _shadowverbs",

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "skip.h"
 #include "support/expect.h"
 #include "support/files.h"
 
@@ -179,7 +180,7 @@ TEST_CASE("a program that cannot be served is told so") {
   expect(shadowverbs({"doctor", build_path("tests/loading/static_program")}), 1, "statically");
 
   // Only root can give a file away. It gives it to nobody, and the file is examined, not run.
-  if (geteuid() != 0) return;
+  SKIP_UNLESS(geteuid() == 0, "root");
   const TempFolder folder;
   const std::string program = folder.write("program", "");
   REQUIRE(chown(program.c_str(), 65534, 65534) == 0);

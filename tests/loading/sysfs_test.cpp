@@ -1,4 +1,5 @@
 // sysfs, as scripts read it.
+#include "skip.h"
 #include "support/expect.h"
 
 namespace sv::test {
@@ -16,7 +17,8 @@ TEST_CASE("the shell's tools work on literal paths") {
   CHECK(result.err == "");
 }
 
-TEST_CASE("Python works on literal paths" * doctest::skip(!is_installed("python3"))) {
+TEST_CASE("Python works on literal paths") {
+  SKIP_UNLESS(is_installed("python3"), "python3");
   expect(on_device({"python3", "-c",
                     "import glob, os, pathlib\n"
                     "path, = glob.glob('/sys/class/infiniband/*/ports/1/state')\n"
@@ -48,7 +50,8 @@ TEST_CASE("counters count the traffic") {
   CHECK(result.out == "[client] 0\n[client] 2000\n");
 }
 
-TEST_CASE("the rdma command lists devices and links" * doctest::skip(!is_installed("rdma"))) {
+TEST_CASE("the rdma command lists devices and links") {
+  SKIP_UNLESS(is_installed("rdma"), "rdma");
   const Words trace{"--trace", R"({"version": 1, "devices": [{"name": "first", "ports": 2},
       {"name": "second", "profile": "roce", "behaviour": {"copy_on_fork": false}}]})"};
   expect(on_device({"rdma", "dev"}, trace), 0, "1: second: node_type ca fw 1.0.0");

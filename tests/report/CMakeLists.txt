@@ -14,6 +14,5 @@ endforeach()
 add_test(NAME report COMMAND report_test --test-suite-exclude=page,pcap)
 foreach(suite page pcap)
   add_test(NAME report.${suite} COMMAND report_test --test-suite=${suite})
-  set_tests_properties(report.${suite} PROPERTIES LABELS slow TIMEOUT 900
-                                                  SKIP_REGULAR_EXPRESSION "SKIPPED")
+  set_tests_properties(report.${suite} PROPERTIES LABELS slow TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()

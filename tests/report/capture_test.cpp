@@ -1,26 +1,14 @@
 // The capture, as tshark reads it.
 #include "programs.h"
+#include "skip.h"
 
 namespace sv::test {
 namespace {
 
 // One line for each packet that passes the filter.
 std::string fields(const std::string& file, const std::string& filter, const Words& names) {
-  // Wireshark guesses at what a payload is, and these are nothing in particular.
-  Words command{"tshark",
-                "-n",
-                "-r",
-                file,
-                "-o",
-                "ip.check_checksum:TRUE",
-                "--disable-protocol",
-                "rpcordma",
-                "-Y",
-                filter,
-                "-T",
-                "fields",
-                "-E",
-                "separator=/s"};
+  Words command{"tshark", "-n",   "-r", file,     "-o", "ip.check_checksum:TRUE",
+                "-Y",     filter, "-T", "fields", "-E", "separator=/s"};
   for (const std::string& name : names) command.insert(command.end(), {"-e", name});
   const Result result = run(command);
   INFO(result);
@@ -30,7 +18,7 @@ std::string fields(const std::string& file, const std::string& filter, const Wor
 
 TEST_SUITE("pcap") {
   TEST_CASE("each kind of RC packet is dissected as RoCEv2") {
-    if (lacks("tshark")) return;
+    SKIP_UNLESS(is_installed("tshark"), "tshark");
     const TempFolder folder;
     const std::string file = folder / "run.pcap";
     REQUIRE(run(on_device(traffic({"opcodes"}), {"--pcap", file})).status == 0);
@@ -42,7 +30,11 @@ TEST_SUITE("pcap") {
           "12 4 74\n13 4 1086\n14 5 1082\n15 6 514\n"  // a READ of three
           "19 7 86\n18 7 70\n"                         // compare and swap
           "10 8 138\n17 8 62\n");                      // the refused WRITE
-    CHECK(fields(file, "_ws.malformed || ip.checksum.status != 1", {"frame.number"}).empty());
+    CHECK(fields(file, "infiniband.bth.se == 1", {"frame.number"}).empty());
+    CHECK(fields(file, "infiniband.aeth", {"infiniband.aeth.msn"}) == "1\n2\n3\n3\n4\n4\n");
+    CHECK(fields(file, "_ws.malformed || _ws.short || _ws.expert || ip.checksum.status != 1",
+                 {"frame.number"})
+              .empty());
     CHECK(fields(file, "infiniband.immdt == 01:02:03:04 && frame contains \"hello\"",
                  {"frame.number"}) == "1\n");
     CHECK(fields(file, "infiniband.reth", {"infiniband.reth.dmalen"}) == "2500\n2500\n64\n");
@@ -52,7 +44,7 @@ TEST_SUITE("pcap") {
   }
 
   TEST_CASE("datagrams between two processes have a DETH, and an address for each") {
-    if (lacks("tshark")) return;
+    SKIP_UNLESS(is_installed("tshark"), "tshark");
     const TempFolder folder;
     const std::string file = folder / "run.pcap";
     const Result result =

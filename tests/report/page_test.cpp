@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "programs.h"
+#include "skip.h"
 
 namespace sv::test {
 namespace {
@@ -33,7 +34,7 @@ std::string drawn(const TempFolder& folder, const std::string& page) {
 
 TEST_SUITE("page") {
   TEST_CASE("the verdict and the first cause are on top, after a million events") {
-    if (lacks("chromium")) return;
+    SKIP_UNLESS(is_installed("chromium"), "chromium");
     const TempFolder folder;
     run(on_device(traffic({"flood", "200000", "kill"}), {"--report", folder / "run.html"}));
     CHECK(std::filesystem::file_size(folder / "run.html") < 1'000'000);
@@ -50,7 +51,7 @@ TEST_SUITE("page") {
   }
 
   TEST_CASE("a user's text stays text") {
-    if (lacks("chromium")) return;
+    SKIP_UNLESS(is_installed("chromium"), "chromium");
     const TempFolder folder;
     run(on_device({"true", "</script><!--<script><img src=x>\xff"},
                   {"--report", folder / "run.html"}));
@@ -61,7 +62,7 @@ TEST_SUITE("page") {
   }
 
   TEST_CASE("a stored report of version 1 is drawn") {
-    if (lacks("chromium")) return;
+    SKIP_UNLESS(is_installed("chromium"), "chromium");
     const TempFolder folder;
     run(shadowverbs(
         {"report", source_path("tests/promises/0.1.0/report.json"), "-o", folder / "old.html"}));

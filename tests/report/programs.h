@@ -35,10 +35,4 @@ inline size_t occurrences(std::string_view text, std::string_view part) {
   return count;
 }
 
-inline bool lacks(const std::string& program) {
-  if (is_installed(program)) return false;
-  MESSAGE("SKIPPED: " << program << " is not installed");
-  return true;
-}
-
 }  // namespace sv::test

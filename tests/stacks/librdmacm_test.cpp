@@ -1,7 +1,5 @@
 // The programs that come with librdmacm.
 #include <doctest/doctest.h>
-#include <poll.h>
-
 #include "stack.h"
 #include "support/files.h"
 
@@ -72,14 +70,11 @@ TEST_CASE("rstream") {
   }
 }
 
-// Its client exits with POLLHUP if the server's shutdown comes before it has read the last bytes.
+// Only the server polls: a client that did would take the server's shutdown for an error, if that
+// came before it had read the last bytes.
 TEST_CASE("rstream with rpoll") {
-  const std::string command = "rstream -T verify -I 2 -C 10 -S 65536 -p {port} -T async";
-  const Outcome outcome = run_job({"stdbuf -oL " + command, command + " -s 127.0.0.1"});
-  INFO(static_cast<const Result&>(outcome));
-  CHECK((outcome.status == 0 || outcome.status == POLLHUP));
-  CHECK(outcome.printed("[server] custom"));
-  CHECK(outcome.bytes_received() >= 2 * 2 * 10 * 65536);
+  const std::string command = "rstream -T verify -I 2 -C 10 -S 65536 -p {port}";
+  check_job({command + " -T async", command + " -T blocking -s 127.0.0.1"}, 2 * 2 * 10 * 65536);
 }
 
 TEST_CASE("rcopy") {

@@ -4,7 +4,7 @@ add_executable(squatter squatter.c)
 shadowverbs_glob(storm_sources storm)
 shadowverbs_glob(steps_sources steps)
 add_executable(stress ${storm_sources} ${steps_sources} memory.cpp messages.cpp messages_test.cpp
-                      scale_test.cpp scribble_test.cpp shortage_test.cpp steps_test.cpp
+                      order_test.cpp scale_test.cpp scribble_test.cpp shortage_test.cpp steps_test.cpp
                       storm_test.cpp successor_test.cpp)
 target_include_directories(stress PRIVATE .)
 target_link_libraries(stress PRIVATE verbs_fixture test_main)
@@ -36,3 +36,4 @@ set_tests_properties(stress.storm.by_file stress.successors.by_file
 # would upset those of shortage and scale, and makes each verb of steps many times as long.
 set_tests_properties(stress.fabrics stress.scale stress.shortage stress.steps stress.stock
                      stress.storm.by_file PROPERTIES LABELS slow)
+set_tests_properties(stress.fabrics stress.steps stress.stock PROPERTIES SKIP_RETURN_CODE 77)

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "effort.h"
+#include "skip.h"
 #include "support/expect.h"
 #include "support/files.h"
 
@@ -23,10 +24,7 @@ Words operator+(Words first, const Words& second) {
 const Words kOwnNamespaces{"unshare", "--user",       "--map-root-user", "--pid",
                            "--fork",  "--kill-child", "--mount-proc"};
 
-bool lacks_namespaces() {
-  static const bool lacks = run(kOwnNamespaces + Words{"true"}).status != 0;
-  return lacks;
-}
+bool has_namespaces() { return run(kOwnNamespaces + Words{"true"}).status == 0; }
 
 Words stress_case(const std::string& name) { return {STRESS, "--no-skip", "--test-case=" + name}; }
 
@@ -54,11 +52,13 @@ struct Store {
 
 const std::string kOnePassed = "1 passed";
 
-TEST_CASE_FIXTURE(Store, "a recycled PID" * doctest::skip(lacks_namespaces())) {
+TEST_CASE_FIXTURE(Store, "a recycled PID") {
+  SKIP_UNLESS(has_namespaces(), "user namespaces");
   expect(confined("64m", on_device(stress_case("*taken over a PID"))), 0, kOnePassed, launch);
 }
 
-TEST_CASE_FIXTURE(Store, "scribbling" * doctest::skip(lacks_namespaces())) {
+TEST_CASE_FIXTURE(Store, "scribbling") {
+  SKIP_UNLESS(has_namespaces(), "user namespaces");
   const uint64_t runs = amount(20, 1000);
   uint64_t crashes = 0;
   for (uint64_t index = 0; index < runs; ++index) {
@@ -75,7 +75,8 @@ TEST_CASE_FIXTURE(Store, "scribbling" * doctest::skip(lacks_namespaces())) {
   MESSAGE("a process crashed in ", crashes, " of ", runs, " runs");
 }
 
-TEST_CASE_FIXTURE(Store, "a full file system" * doctest::skip(lacks_namespaces())) {
+TEST_CASE_FIXTURE(Store, "a full file system") {
+  SKIP_UNLESS(has_namespaces(), "user namespaces");
   const Result result =
       expect(confined("8m", on_device(stress_case("*ENOMEM"))), 0, kOnePassed, launch);
   CHECK(result.printed("no room for"));
@@ -112,8 +113,8 @@ TEST_CASE_FIXTURE(Store, "a fabric that another build made is refused by name") 
 // Stock programs cannot load a sanitized provider, and a sanitizer's memory is not ours.
 TEST_SUITE_BEGIN("stock");
 
-TEST_CASE_FIXTURE(Store, "another user can neither read a fabric nor join it" *
-                             doctest::skip(geteuid() != 0)) {
+TEST_CASE_FIXTURE(Store, "another user can neither read a fabric nor join it") {
+  SKIP_UNLESS(geteuid() == 0, "root");
   const Words as_nobody{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"};
   expect(on_device(as_nobody + shell(R"(cat "$SHADOWVERBS_FABRIC_DIR/fabric")")), 1,
          "Permission denied", launch);
@@ -141,7 +142,8 @@ TEST_CASE_FIXTURE(Store,
   CHECK(own < 4096);
 }
 
-TEST_CASE_FIXTURE(Store, "the stock tools fit in 64 MiB" * doctest::skip(lacks_namespaces())) {
+TEST_CASE_FIXTURE(Store, "the stock tools fit in 64 MiB") {
+  SKIP_UNLESS(has_namespaces(), "user namespaces");
   for (const Words& tool : std::vector<Words>{{"ibv_rc_pingpong", "-e", "-n", "20"},
                                               {"ibv_ud_pingpong", "-e", "-n", "20"},
                                               {"ibv_srq_pingpong", "-e", "-n", "20"},

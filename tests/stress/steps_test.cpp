@@ -6,6 +6,7 @@
 #include <span>
 
 #include "require.h"
+#include "skip.h"
 #include "steps/sender.h"
 #include "steps/stepper.h"
 #include "steps/target.h"
@@ -121,17 +122,11 @@ void sweep(const Shape& shape, const std::string& what, std::span<const Moment> 
   }
 }
 
-// None where the test cannot be run.
-std::span<const Shape> shapes() {
-  if (Stepper::is_possible()) return kShapes;
-  MESSAGE("skipped: a child cannot be halted at an instruction here");
-  return {};
-}
-
 TEST_SUITE_BEGIN("steps");
 
 TEST_CASE("a sender that is killed takes no receive and no event with it") {
-  for (const Shape& shape : shapes()) {
+  SKIP_UNLESS(Stepper::is_possible(), "x86-64 and ptrace");
+  for (const Shape& shape : kShapes) {
     // What it has only read dies with it, so the moments between its writes are all alike.
     const std::vector<Moment> moments = moments_of_post(shape, false);
     for (const Deed& deed : kDeeds) {
@@ -147,7 +142,8 @@ TEST_CASE("a sender that is killed takes no receive and no event with it") {
 }
 
 TEST_CASE("a sender that is stopped delivers its message once, or is unanswered") {
-  for (const Shape& shape : shapes()) {
+  SKIP_UNLESS(Stepper::is_possible(), "x86-64 and ptrace");
+  for (const Shape& shape : kShapes) {
     const std::vector<Moment> moments = moments_of_post(shape);
     for (const Deed& deed : kDeeds) {
       sweep(shape, deed.name, moments, [&](const Moment& moment) {
@@ -165,7 +161,8 @@ TEST_CASE("a sender that is stopped delivers its message once, or is unanswered"
 }
 
 TEST_CASE("a sender whose target dies leaves the next process alone") {
-  for (const Shape& shape : shapes()) {
+  SKIP_UNLESS(Stepper::is_possible(), "x86-64 and ptrace");
+  for (const Shape& shape : kShapes) {
     sweep(shape, "dies", moments_of_post(shape), [&](const Moment& moment) {
       MarkedSender sender(shape);
       PeerProcess target = fork_target(shape, sender.number, &Target::look);
@@ -181,7 +178,8 @@ TEST_CASE("a sender whose target dies leaves the next process alone") {
 }
 
 TEST_CASE("a target that is stopped in a resize still receives") {
-  for (const Shape& shape : shapes()) {
+  SKIP_UNLESS(Stepper::is_possible(), "x86-64 and ptrace");
+  for (const Shape& shape : kShapes) {
     if (!shape.takes_receive()) continue;
     const auto meet = [&](const auto& go_on) {
       Sender sender(shape);
