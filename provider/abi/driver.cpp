@@ -52,6 +52,13 @@ void* alloc_context(ibv_device* device, int command_fd, void* /*private_data*/) 
   return context != nullptr ? verbs_context_of(context) : nullptr;
 }
 
+Device* alloc_device(void* /*sysfs*/) {
+  auto* const device = static_cast<Device*>(std::calloc(1, sizeof(Device)));
+  // Otherwise libibverbs takes IBV_ACCESS_RELAXED_ORDERING out of each registration.
+  if (device != nullptr) device->core_support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
+  return device;
+}
+
 constexpr Match kMatches[] = {{.modalias = sim::sysfs::kModalias, .kind = Match::kByModalias}, {}};
 
 constexpr DeviceOps kDeviceOps{
@@ -59,7 +66,7 @@ constexpr DeviceOps kDeviceOps{
     .max_kernel_abi = UINT32_MAX,
     .match_table = kMatches,
     .alloc_context = alloc_context,
-    .alloc_device = [](void*) { return static_cast<Device*>(std::calloc(1, sizeof(Device))); },
+    .alloc_device = alloc_device,
     .uninit_device = [](Device* device) { std::free(device); },
 };
 

@@ -84,6 +84,10 @@ struct Behaviour {
   bool late_async_events = false;
   bool lazy_reads = false;
   bool receive_before_send = false;
+  bool overtake_fetches = false;
+  bool relaxed_ordering = false;
+  bool bytes_out_of_order = false;
+  bool early_completion = false;
   bool refuse_file_mappings = false;
   bool refuse_large_path_mtu = false;
   bool refuse_unknown_rates = false;

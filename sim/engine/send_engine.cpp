@@ -14,8 +14,10 @@ SendEngine::SendEngine(Process& process, QpContext& qp, uint32_t capacity, uint3
       link_(process),
       transmitter_(process, qp, queue_, link_, cqes_),
       fast_path_(process, qp, queue_, link_),
-      is_ever_lazy_(fabric_.config().schedule != Schedule::eager || behaviour().lazy_reads),
-      has_fast_path_(!is_ever_lazy_ && FastPath::is_wanted()) {
+      is_ever_lazy_(fabric_.config().schedule != Schedule::eager || behaviour().lazy_reads ||
+                    behaviour().overtake_fetches || behaviour().relaxed_ordering),
+      has_fast_path_(!is_ever_lazy_ && !behaviour().bytes_out_of_order &&
+                     !behaviour().early_completion && FastPath::is_wanted()) {
   queue_.attributes.service = ib::service_of(qp.type);
 }
 
@@ -41,7 +43,7 @@ void SendEngine::update_attributes() {
       .time_scale = fabric_.config().time_scale};
   link_.router().set_sender({identity_of(fabric_, process_.id(), qp_), qp_.qpn});
   link_.router().peer(qp_.peer);  // while it is there to be asked
-  transmitter_.reset();
+  transmitter_.update_attributes();
   cqes_.update_attributes();
   fast_path_.update_attributes();
 }
@@ -66,7 +68,7 @@ hw::WqeOffset SendEngine::halt() {
   link_.detach();
   queue_.halt();
   cqes_.reset();
-  transmitter_.reset();
+  transmitter_.halt();
   qp_.requester.finished = queue_.posted.value();
   qp_.requester.waiting = Waiting::nothing;
   return queue_.posted;
@@ -123,7 +125,8 @@ void SendEngine::announce_flushes() {
 bool SendEngine::puts_off() {
   const FabricConfig& config = fabric_.config();
   return behaviour().lazy_reads || config.schedule == Schedule::lazy ||
-         mix(config.seed, qp_.ordinal, ++doorbells_) % 2 == 0;
+         (is_random(config.schedule) && mix(config.seed, qp_.ordinal, ++doorbells_) % 2 == 0) ||
+         (qp_.is_reliable() && transmitter_.awaits_overtaker());
 }
 
 void SendEngine::ring_late() {

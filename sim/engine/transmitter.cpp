@@ -6,15 +6,21 @@
 #include "sim/faults/actions.h"
 #include "sim/faults/rulebook.h"
 #include "sim/log/event_log.h"
-#include "sim/log/notes.h"
+#include "sim/log/freedoms.h"
 #include "sim/os/text.h"
 
 namespace sv::sim {
 namespace {
 
+constexpr Duration kDeferralPause = std::chrono::microseconds(200);
+
 // The peer is to refuse the WR. Otherwise a `fail` that is left drops its packets.
 bool is_refusal(const Firing& rule) {
   return rule && rule->action == Action::fail && rule->status != IBV_WC_RETRY_EXC_ERR;
+}
+
+Reason unmapped() {
+  return {"its buffer is registered, but not mapped with the rights that this needs"};
 }
 
 }  // namespace
@@ -30,14 +36,26 @@ Transmitter::Transmitter(Process& process, QpContext& qp, transport::SendQueue& 
       cqes_(cqes),
       completer_(queue, behaviour_, *this),
       requester_(queue, completer_, behaviour_, *this),
+      deferrals_(behaviour_),
       notes_(queue.size()) {}
 
-void Transmitter::reset() {
+void Transmitter::update_attributes() {
   path_ = qp_.path;
   port_ = qp_.port;
   destination_ = qp_.peer;
   completer_.reset();
+}
+
+void Transmitter::halt() {
+  completer_.reset();
+  deferrals_.clear();
   busy_since_.reset();
+}
+
+bool Transmitter::awaits_overtaker() const {
+  const net::Execution execution =
+      deferrals_.execution_of(queue_.wqe(queue_.posted + UINT32_MAX).opcode);
+  return execution == net::Execution::defer || execution == net::Execution::defer_if_relaxed;
 }
 
 void Transmitter::post() {
@@ -58,6 +76,8 @@ void Transmitter::post() {
 }
 
 bool Transmitter::step() {
+  if (deferrals_.is_closed()) [[unlikely]]
+    return settle();
   // Asked first, so that a packet due before the deadline comes before it, however late we are.
   const bool is_overdue = completer_.deadline() != kNever && now() >= completer_.deadline();
   if (link_.has_news()) [[unlikely]] {
@@ -68,12 +88,13 @@ bool Transmitter::step() {
     }
   }
   if (!is_overdue) [[likely]]
-    return requester_.has_work() && send_next();
+    return (requester_.has_work() && send_next()) || deferrals_.close();
   link_.is_stalled() ? completer_.stop_timer() : completer_.time_out();
   return true;
 }
 
 Time Transmitter::begin_waiting() {
+  if (deferrals_.is_closed()) return deferrals_.resume_at;
   const Time time = now();
   return std::min({completer_.start_timer(time), link_.begin_waiting(time),
                    queue_.paused_until != Time{} ? queue_.paused_until : kNever});
@@ -173,8 +194,14 @@ bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progre
   const Firing& fault = notes_[queue_.slot(queue_.next)].fault;
   const bool is_dropped = fault && envelope.refusal == nullptr;
   const bool is_oversize = message.count == 1 && message.length > message.mtu;
+  if (qp_.is_reliable() && !state.started) envelope.execution = execution_of(message, envelope);
   state.packetized = state.packetized || link_.needs_packets(destination_, envelope);
-  if (!state.packetized && !is_dropped && !is_oversize) [[likely]]
+  const bool goes_whole = !state.packetized && !is_dropped && !is_oversize;
+  if (!deferrals_.is_empty() && !(goes_whole && !state.started && deferrals_.admits(work.opcode)))
+      [[unlikely]] {
+    return false;
+  }
+  if (goes_whole) [[likely]]
     return exchange(message, envelope, !buffers.denied);
 
   if (state.packetized && link_.is_full()) return queue_.wait_for(Waiting::ack);
@@ -187,10 +214,23 @@ bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progre
     if (is_dropped) link_.router().blame(label_of(*fault));
     if (is_dropped) note_drop(DropReason::injected);
   } else if (!link_.send(*packet, envelope)) {
-    return fail_unmapped();
+    return completer_.fail_next(IBV_WC_LOC_PROT_ERR, unmapped());
   }
   requester_.sent(*packet);
   return true;
+}
+
+// Nothing is deferred behind work that may yet be sent again.
+net::Execution Transmitter::execution_of(const ib::Packet& message,
+                                         const net::Envelope& envelope) const {
+  const net::Execution wanted = deferrals_.execution_of(envelope.opcode);
+  if (wanted == net::Execution::now || (deferrals_.is_empty() && queue_.oldest != queue_.next))
+      [[likely]] {
+    return net::Execution::now;
+  }
+  const bool cannot_be_early = envelope.careful || !link_.has_room_to_land(message.count);
+  return wanted == net::Execution::after_completion && cannot_be_early ? net::Execution::now
+                                                                       : wanted;
 }
 
 bool Transmitter::exchange(const ib::Packet& request, const net::Envelope& envelope,
@@ -198,21 +238,79 @@ bool Transmitter::exchange(const ib::Packet& request, const net::Envelope& envel
   net::Reply reply;
   link_.router().deliver(request, envelope, reply);
   if (reply.local_fault) [[unlikely]]
-    return fail_unmapped();
+    return completer_.fail_next(IBV_WC_LOC_PROT_ERR, unmapped());
   if (reply.busy && put_up_with(reply)) [[unlikely]]
     return false;
   busy_since_.reset();
+  const hw::WqeOffset wqe = queue_.next;
+  const bool has_landed = can_land && request.bth.operation == ib::Operation::read_request;
   requester_.sent(request);
-  has_landed_ = can_land && request.bth.operation == ib::Operation::read_request;
-  take(reply);
-  has_landed_ = false;
+  if (!reply.deferred && deferrals_.is_empty()) [[likely]] {
+    take(reply, has_landed);
+  } else if (envelope.execution == net::Execution::after_completion) {
+    complete_early(request, envelope);
+  } else {
+    deferrals_.add({wqe, request, envelope, std::move(reply), has_landed});
+  }
   return true;
 }
 
-bool Transmitter::fail_unmapped() {
-  return completer_.fail_next(
-      IBV_WC_LOC_PROT_ERR,
-      {"its buffer is registered, but not mapped with the rights that this needs"});
+void Transmitter::complete_early(const ib::Packet& write, const net::Envelope& envelope) {
+  link_.land_later(write, envelope);
+  note_freedom(fabric_, process_.id(), qp_.ordinal, &Behaviour::early_completion,
+               concat("a WRITE on QP ", qp_.ordinal,
+                      " completed before its bytes were in the target's memory"),
+               site_of(queue_.oldest));
+  completer_.advance_to(queue_.next_psn);
+}
+
+// False while a deferred request is yet to be carried out.
+bool Transmitter::settle() {
+  if (deferrals_.resume_at != Time{} && now() < deferrals_.resume_at)
+    return queue_.wait_for(Waiting::ack);
+  const PeerAccess own_memory(process_, process_.id());
+  for (Deferrals::Entry* entry = nullptr; !own_memory || (entry = deferrals_.next_to_resume());) {
+    if (own_memory && resume(*entry)) continue;
+    deferrals_.resume_at = now() + kDeferralPause;
+    return queue_.wait_for(Waiting::ack);
+  }
+  for (const Deferrals::Entry& entry : deferrals_.clear()) {
+    if (entry.reply.local_fault && queue_.running && queue_.oldest == entry.wqe)
+      completer_.fail_oldest(IBV_WC_LOC_PROT_ERR, unmapped());
+    take(entry.reply, entry.has_landed);
+    // No later ACK may vouch for one that was not carried out.
+    if (!entry.reply.response) break;
+  }
+  return true;
+}
+
+// False if it is to wait.
+bool Transmitter::resume(Deferrals::Entry& entry) {
+  const OpcodeInfo& opcode = info(entry.envelope.opcode);
+  if (const Deferrals::Entry* later = deferrals_.overtaker_of(entry);
+      later != nullptr && !std::exchange(deferrals_.has_waited, true)) {
+    note_freedom(fabric_, process_.id(), qp_.ordinal,
+                 opcode.fetches() ? &Behaviour::overtake_fetches : &Behaviour::relaxed_ordering,
+                 concat(info(later->envelope.opcode).name, " (wr_id ", Hex{later->envelope.wr_id},
+                        ") overtook ", opcode.name, " (wr_id ", Hex{entry.envelope.wr_id},
+                        ") on QP ", qp_.ordinal,
+                        opcode.fetches() ? ", since it has no IBV_SEND_FENCE"
+                                         : ", since their memory was registered with "
+                                           "IBV_ACCESS_RELAXED_ORDERING"),
+                 site_of(later->wqe));
+    return false;
+  }
+  const LocalBuffers buffers(process_, qp_, queue_.wqe(entry.wqe));
+  entry.envelope.execution = net::Execution::resume;
+  entry.envelope.landing = list(buffers.pieces);
+  if (!opcode.fetches()) entry.request.payload = list(buffers.pieces);
+  net::Reply reply;
+  reply.local_fault = buffers.denied && !opcode.fetches();
+  if (!reply.local_fault) link_.router().deliver(entry.request, entry.envelope, reply);
+  if (reply.busy && !reply.local_fault) return false;
+  entry.reply = std::move(reply);
+  entry.has_landed = !buffers.denied && opcode.transfer == Transfer::read;
+  return true;
 }
 
 // False once the responder has been busy for so long that the request counts as lost.
@@ -224,9 +322,10 @@ bool Transmitter::put_up_with(const net::Reply& reply) {
   return !pause_for(Waiting::peer, net::kBusyPause + (time - *busy_since_) / 8);
 }
 
-void Transmitter::take(const net::Reply& reply) {
+void Transmitter::take(const net::Reply& reply, bool has_landed) {
   if (reply.reason && ends_stream(reply)) [[unlikely]]
     return;
+  has_landed_ = has_landed;
   if (reply.response) return completer_.receive(*reply.response, reply.reason.get());
   if (reply.dropped != DropReason::none) note_drop(reply.dropped);
 }

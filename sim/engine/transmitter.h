@@ -2,6 +2,7 @@
 // its WRs.
 #pragma once
 
+#include "sim/engine/deferrals.h"
 #include "sim/engine/local_buffers.h"
 #include "sim/engine/send_cqes.h"
 #include "sim/net/link.h"
@@ -23,8 +24,12 @@ class Transmitter final : transport::SendDevice {
   // After that: gives the time at which there will be.
   Time begin_waiting();
 
-  // The attributes have changed, or the queue has been halted.
-  void reset();
+  // Whether the last WQE posted could be overtaken by one that is yet to come.
+  bool awaits_overtaker() const;
+
+  void update_attributes();
+  // After SendQueue::halt().
+  void halt();
 
  private:
   struct WqeNotes {
@@ -37,12 +42,15 @@ class Transmitter final : transport::SendDevice {
   bool obey(Firing& fault);
   bool transmit(const hw::SendWqe& work, transport::SendQueue::Progress& state);
   bool exchange(const ib::Packet& request, const net::Envelope& envelope, bool can_land);
+  net::Execution execution_of(const ib::Packet& message, const net::Envelope& envelope) const;
+  void complete_early(const ib::Packet& write, const net::Envelope& envelope);
+  bool settle();
+  bool resume(Deferrals::Entry& entry);
   net::Envelope envelope_of(hw::WqeOffset offset, hw::Qpn destination) const;
   bool put_up_with(const net::Reply& reply);
   bool pause_for(Waiting what, Duration pause) { return queue_.pause_for(what, now() + pause); }
-  bool fail_unmapped();
-  void take(const net::Reply& reply);
   bool ends_stream(const net::Reply& reply);
+  void take(const net::Reply& reply, bool has_landed = false);
   void note_drop(DropReason why);
 
   Time now() override { return fabric_.now(); }
@@ -64,6 +72,7 @@ class Transmitter final : transport::SendDevice {
   SendCqes& cqes_;
   transport::Completer completer_;
   transport::Requester requester_;
+  Deferrals deferrals_;
   std::vector<WqeNotes> notes_;  // by slot
   std::optional<FaultPoint> wr_point_;
   // Where no other process can change them under us.

@@ -62,6 +62,7 @@ enum class NoteKind : uint8_t {
   loss,     // a message was dropped, and nobody is told
   hint,     // shown even when the command passes
   finding,
+  freedom,  // the device did what an adapter may, and a program may not expect
 };
 
 struct Note {

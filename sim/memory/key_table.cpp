@@ -15,6 +15,7 @@ void describe(KeyEntry& entry, hw::Key key, const Region& region) {
   entry.last_key = key.value();
   entry.pd = region.pd;
   entry.access = static_cast<uint16_t>(region.access);
+  if ((region.access & IBV_ACCESS_RELAXED_ORDERING) != 0) entry.access |= KeyEntry::kRelaxed;
   entry.kind = region.kind;
   entry.iova = region.iova;
   entry.length = region.length;

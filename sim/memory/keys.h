@@ -15,6 +15,8 @@ enum class KeyKind : uint8_t { region, on_demand_region, null_region, window_1, 
 struct Pin;
 
 struct alignas(kCacheLine) KeyEntry {
+  static constexpr uint16_t kRelaxed = 1 << 15;  // in `access`, for IBV_ACCESS_RELAXED_ORDERING
+
   std::atomic<uint32_t> key;  // 0 unless valid; the rest changes only then
   uint32_t last_key;          // kept after it has gone, with the frames, to explain a stale key
   uint32_t pd;

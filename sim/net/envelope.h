@@ -6,6 +6,16 @@
 
 namespace sv::sim::net {
 
+// When the responder is to touch memory. A request that it defers is checked and takes its PSN, and
+// comes a second time, as `resume`, to be carried out and answered.
+enum class Execution : uint8_t {
+  now,
+  defer,
+  defer_if_relaxed,  // if its region allows relaxed ordering
+  after_completion,  // deferred, and its sender does not wait for the answer
+  resume,
+};
+
 // The transport sees none of it.
 struct Envelope {
   // As the lower headers would have them.
@@ -23,13 +33,14 @@ struct Envelope {
   // For delivery through shared memory.
   bool patient = false;  // would rather wait a moment for a receive than be refused
   bool careful = false;  // its memory may be unmapped, so only the kernel may touch it
-  enum class Execution : uint8_t { now, may_defer, resume } execution{};
+  Execution execution{};
   PieceList landing;  // room for a READ's answer
 };
 
 // One that is `busy` is to be sent again, after `pause` if there is one.
 struct Reply : transport::Outcome {
   bool local_fault = false;  // the sender's own memory is not mapped
+  bool is_relaxed = false;   // of a deferred WRITE: its region allows relaxed ordering
   Duration pause{};
 };
 

@@ -3,8 +3,10 @@
 #include "sim/device/qp_errors.h"
 #include "sim/fabric/directory.h"
 #include "sim/faults/actions.h"
+#include "sim/log/freedoms.h"
 #include "sim/memory/key_table.h"
 #include "sim/memory/unmapped.h"
+#include "sim/os/hash.h"
 #include "sim/os/text.h"
 #include "sim/process/events.h"
 
@@ -32,7 +34,7 @@ void Ingress::deliver() {
       {ib::service_of(qp_.type), qp_.min_rnr_timer, qp_.max_dest_rd_atomic, qp_.peer,
        std::max(qp_.mtu, bytes_of(IBV_MTU_256)), qp_.access, qp_.qkey},
       behaviour(), *this, request_, reply_, {request_.mtu, envelope_.message_length});
-  envelope_.execution == Envelope::Execution::resume ? responder.resume() : responder.receive();
+  envelope_.execution == Execution::resume ? responder.resume() : responder.receive();
 }
 
 Hitch Ingress::select_srq(uint32_t srq_number) {
@@ -68,7 +70,12 @@ Hitch Ingress::admit() {
              injected_by(*envelope_.refusal));
 }
 
-bool Ingress::defers() { return false; }
+bool Ingress::defers() {
+  if (envelope_.execution == Execution::now) [[likely]]
+    return false;
+  reply_.is_relaxed = is_relaxed();
+  return envelope_.execution != Execution::defer_if_relaxed || reply_.is_relaxed;
+}
 
 Hitch Ingress::open(const ib::Reth& range, uint32_t right) {
   const Access access{range.key, range.address, range.length, right, pd_, qp_.qpn};
@@ -83,7 +90,7 @@ Hitch Ingress::open(const ib::Reth& range, uint32_t right) {
 Hitch Ingress::write(uint32_t offset) {
   const iovec target = part(range_, offset, request_.length);
   if (request_.bth.operation != ib::Operation::atomic_write)
-    return copy(Way::to_target, request_.payload, {&target, 1});
+    return land(request_.payload, {&target, 1});
   const SharedLock lock(*home_, lock_of(fabric_, target));
   return lock ? copy(Way::to_target_at_once, request_.payload, {&target, 1}) : busy();
 }
@@ -107,6 +114,39 @@ Hitch Ingress::apply_atomic(uint64_t& original) {
     value = request_.atomic.swap_or_add;
   }
   return value == original ? nullptr : copy(Way::to_target_at_once, {&word, 1}, {&range_, 1});
+}
+
+// Out of order, the last cache line lands first, and a reader is given a moment to see it. That
+// takes long, so after a QP's first messages it is done for one in many.
+Hitch Ingress::land(PieceList payload, PieceList targets) {
+  constexpr Duration kLead = std::chrono::microseconds(50);
+  constexpr uint32_t kFirstMessages = 256;
+  constexpr uint32_t kOneIn = 64;
+  const Behaviour& sender = fabric_.behaviour(envelope_.source_port.device);
+  const auto freedom = sender.relaxed_ordering && is_relaxed() ? &Behaviour::relaxed_ordering
+                                                               : &Behaviour::bytes_out_of_order;
+  if (!(sender.*freedom) || (context_.state.msn >= kFirstMessages &&
+                             mix(request_.bth.psn.value()) % kOneIn != 0)) [[likely]] {
+    return copy(Way::to_target, payload, targets);
+  }
+  const iovec& last = targets.back();
+  const size_t tail = std::min(
+      last.iov_len, (reinterpret_cast<size_t>(last.iov_base) + last.iov_len - 1) % kCacheLine + 1);
+  size_t head = 0;
+  for (const iovec& target : targets) head += target.iov_len;
+  head -= tail;
+  const auto land_part = [&](size_t offset, size_t length) {
+    Pieces from;
+    Pieces to;
+    slice(payload, offset, length, from);
+    slice(targets, offset, length, to);
+    return copy(Way::to_target, list(from), list(to));
+  };
+  if (Hitch hitch = land_part(head, tail); hitch || head == 0) return hitch;
+  note_freedom(fabric_, access_.target(), qp_.ordinal, freedom,
+               concat("the end of a message to QP ", qp_.ordinal, " landed before the rest"));
+  os::sleep_for(kLead);
+  return land_part(0, head);
 }
 
 Hitch Ingress::copy(Way way, PieceList local, PieceList targets) {

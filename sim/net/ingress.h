@@ -49,6 +49,7 @@ class Ingress final : transport::ResponderDevice {
   void note_established() override;
   void count(Counter counter, uint64_t amount) override;
   bool owns_state() override { return holds_lock(access_, context_); }
+  Hitch land(PieceList payload, PieceList targets);
   Hitch copy(PeerMemory::Way way, PieceList local, PieceList targets);
 
   // ingress_receives.cpp
@@ -64,6 +65,9 @@ class Ingress final : transport::ResponderDevice {
 
   ReceiveHome receive_home() const { return {home_->target(), receives_, completions_}; }
   bool is_revoked() const { return access_.is_revoked() || (*home_ && home_->is_revoked()); }
+  bool is_relaxed() const {
+    return region_ != nullptr && (region_->access & KeyEntry::kRelaxed) != 0;
+  }
   const Behaviour& behaviour() const { return fabric_.behaviour(qp_.port.device); }
   KeyEntry* key_entry(hw::Key key) const {
     return entry_of(fabric_, fabric_.process(home_->target()), key);

@@ -177,7 +177,7 @@ Hitch Ingress::scatter(uint32_t start) {
   if (targets.empty()) return nullptr;
   if (!request_.has(ib::kOnly) || targets.size() != 1 || targets[0].iov_len > cqe_payload_.size() ||
       targets[0].iov_base == nullptr || careful_ || envelope_.careful) {
-    return copy(PeerMemory::Way::to_target, data, list(targets));
+    return land(data, list(targets));
   }
   if (!region_->scattered.load(std::memory_order_relaxed)) region_->scattered = true;
   in_cqe_ = targets[0];

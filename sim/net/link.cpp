@@ -23,6 +23,7 @@ InFlight copy_of(const ib::Packet& packet, const Envelope& envelope) {
   InFlight copy{.packet = packet, .envelope = envelope, .bytes = ib::Bytes(packet.length)};
   gather(packet.payload, copy.bytes);
   copy.envelope.careful = false;
+  copy.envelope.execution = Execution::now;
   return copy;
 }
 
@@ -96,11 +97,31 @@ bool Link::is_in_reach(hw::Qpn destination, const Envelope& envelope) {
 
 bool Link::send(const ib::Packet& request, const Envelope& envelope) {
   if (envelope.careful && !is_accessible(request.payload, false)) return false;
+  if (is_landing()) {
+    for (InFlight& landing : outward_.queue) landing.due = {};
+  }
   InFlight packet = copy_of(request, envelope);
   if (envelope.refusal != nullptr) packet.refusal = std::make_shared<ArmedRule>(*envelope.refusal);
   packet.envelope.refusal = packet.refusal.get();
   enter(std::move(packet), request.bth.destination, PacketKind::data);
   return true;
+}
+
+void Link::land_later(const ib::Packet& write, const Envelope& envelope) {
+  constexpr Duration kLag = std::chrono::milliseconds(1);
+  const Time now = process_.fabric().now();
+  for (uint32_t index = 0; index < write.count; ++index) {
+    Pieces payload;
+    InFlight part = copy_of(ib::packet_of(write, index, payload), envelope);
+    part.packet.bth.operation = ib::Operation::write_only;
+    part.packet.bth.ack_request = false;
+    part.packet.reth.address += uint64_t{index} * write.mtu;
+    part.packet.reth.length = part.packet.length;
+    part.envelope.execution = Execution::resume;
+    part.due = now + kLag;
+    outward_.push(std::move(part));
+  }
+  begin_waiting(now);  // the program may exit as soon as it has the completion
 }
 
 void Link::enter(InFlight packet, hw::Qpn peer_qpn, PacketKind kind) {

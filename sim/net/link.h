@@ -27,11 +27,15 @@ class Link {
 
   // Whether this message must go by send(), one packet at a time.
   bool needs_packets(hw::Qpn destination, const Envelope& envelope) {
-    return is_busy() ||
+    return (is_busy() && !(envelope.execution == Execution::after_completion && is_landing())) ||
            (process_.rules().watches(Point::packet) && is_in_reach(destination, envelope));
   }
   // The payload is copied. False if it could not be read.
   bool send(const ib::Packet& request, const Envelope& envelope);
+  // For a WRITE that its responder has accepted and its sender completed: the bytes follow, past
+  // all rules. Whatever is sent after them hurries them along.
+  bool has_room_to_land(uint32_t packets) const { return outward_.queue.size() + packets <= 256; }
+  void land_later(const ib::Packet& write, const Envelope& envelope);
   // Delivers what is due, and gives the next response or loss. Its payload lasts until the next
   // call.
   std::optional<Reply> receive();
@@ -49,6 +53,10 @@ class Link {
   void detach();
 
  private:
+  bool is_landing() const {
+    return homeward_.is_empty() && !outward_.overtaken && !outward_.queue.empty() &&
+           outward_.queue.back().envelope.execution == Execution::resume;
+  }
   bool is_in_reach(hw::Qpn destination, const Envelope& envelope);
   void enter(InFlight packet, hw::Qpn peer, PacketKind kind);
   void lose(InFlight& packet, hw::Qpn peer, const Rule& rule);

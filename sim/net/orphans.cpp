@@ -13,6 +13,7 @@ struct Preamble {
   Endpoint sender;
   hw::Path path;
   hw::Opcode opcode;
+  Execution execution;
   uint32_t message_length;
   uint32_t mtu;
 };
@@ -44,7 +45,11 @@ std::optional<uint32_t> deposit_request(Process& process, const Endpoint& sender
   const ProcessId receiver = receiver_of(process, request);
   if (!receiver || request.refusal) return std::nullopt;
   const Envelope& envelope = request.envelope;
-  const Preamble preamble{sender, envelope.path, envelope.opcode, envelope.message_length,
+  const Preamble preamble{sender,
+                          envelope.path,
+                          envelope.opcode,
+                          envelope.execution,
+                          envelope.message_length,
                           request.packet.mtu};
   ib::Bytes frame(sizeof preamble);
   std::memcpy(frame.data(), &preamble, sizeof preamble);
@@ -85,6 +90,7 @@ void Orphans::deliver(const ib::Bytes& frame) {
                           .opcode = preamble.opcode,
                           .message_length = preamble.message_length,
                           .careful = true,
+                          .execution = preamble.execution,
                           .landing = {&kNowhere, 1}};
   Router router(process_, preamble.sender);
   for (int tries = 0; tries < kTries; ++tries, os::yield()) {

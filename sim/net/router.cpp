@@ -22,7 +22,7 @@ void run_responder(const PeerAccess& access, QpContext& qp, const ib::Packet& re
   const SharedLock lock(access, qp.responder.lock);
   // The owner changes the state and then looks at the lock; we do the reverse. What was accepted
   // before an error is still carried out.
-  if (lock && (qp.can_receive() || (envelope.execution == Envelope::Execution::resume &&
+  if (lock && (qp.can_receive() || (envelope.execution == Execution::resume &&
                                     qp.current_state() == IBV_QPS_ERR))) [[likely]] {
     return Ingress(access, qp, request, envelope, point, reply).deliver();
   }
@@ -116,7 +116,7 @@ DropReason Router::admit(const QpContext& qp, std::optional<PortId> port, const 
                          const Envelope& envelope) const {
   if (ib::service_of(qp.type) != request.bth.service || qp.type == IBV_QPT_XRC_SEND)
     return DropReason::wrong_transport;
-  if (!qp.can_receive() && envelope.execution != Envelope::Execution::resume) {
+  if (!qp.can_receive() && envelope.execution != Execution::resume) {
     return qp.current_state() == IBV_QPS_ERR ? DropReason::peer_in_error
                                              : DropReason::peer_not_ready;
   }
@@ -145,7 +145,7 @@ DropReason Router::deliver_observed(const PeerAccess& access, QpContext& qp,
                                     const ib::Packet& request, const Envelope& envelope,
                                     Reply& reply) {
   const Endpoint target{identity_of(fabric_, access.target(), qp), qp.qpn};
-  const bool is_new = envelope.execution != Envelope::Execution::resume;
+  const bool is_new = envelope.execution != Execution::resume;
   const auto obstacle = [&](const Endpoint& from, const Endpoint& to) {
     const DropReason why = obstacle_between(fabric_, from.identity, to.identity);
     if (why != DropReason::none) blame(rule_behind(fabric_, why, from.identity, to.identity));

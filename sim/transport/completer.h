@@ -57,6 +57,7 @@ class Completer {
   void finish_oldest();
   // Errors are reported in order, so one in the next WQE waits for those before it: false then.
   bool fail_next(ibv_wc_status status, Reason reason);
+  void fail_oldest(ibv_wc_status status, Reason reason);
 
  private:
   bool acknowledge_before(hw::Psn psn);
@@ -66,7 +67,6 @@ class Completer {
   void recover(Counter cause);
   void retry(Waiting cause);
   void rewind();
-  void fail_oldest(ibv_wc_status status, Reason reason);
   bool is_unlimited() const {
     return queue_.attributes.retry_count == RequesterAttributes::kUnlimited &&
            behaviour_.retry_7_is_unlimited;

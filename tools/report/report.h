@@ -40,7 +40,7 @@ struct Who {
 
 // An explanation or a finding, with its repeats folded in. Times count from the run's start.
 struct Remark {
-  std::string kind;  // refusal, failure, loss or hint; finding or note
+  std::string kind;  // refusal, failure, loss, hint or freedom; finding or note
   std::string id;    // of a finding or a note
   std::string text;
   std::string fix;

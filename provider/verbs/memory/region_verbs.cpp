@@ -32,7 +32,7 @@ sim::Region checked_region(const Context& context, uint64_t address, uint64_t le
     sim::refuse(EFAULT, "the ", length, " bytes at ", Hex{address}, " ", *refusal);
   }
   return {.kind = on_demand ? sim::KeyKind::on_demand_region : sim::KeyKind::region,
-          .access = access & ~IBV_ACCESS_OPTIONAL_RANGE,
+          .access = access & (~IBV_ACCESS_OPTIONAL_RANGE | IBV_ACCESS_RELAXED_ORDERING),
           .iova = iova,
           .length = length,
           .address = address};

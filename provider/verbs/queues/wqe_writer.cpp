@@ -131,7 +131,7 @@ void WqeWriter::write_data(const ibv_send_wr& wr, hw::SendWqe& wqe) const {
 }
 
 void WqeWriter::write_target(const ibv_send_wr& wr, hw::SendWqe& wqe) const {
-  if (type_ == IBV_QPT_UD) {
+  if (type_ == IBV_QPT_UD && sim::info(wqe.opcode).on_ud) {
     if (wr.wr.ud.ah == nullptr || wr.wr.ud.ah->context->device != context_.shown()->device)
         [[unlikely]] {
       sim::refuse(EINVAL, "wr_id ", Hex{wr.wr_id}, " has no address handle of this device");

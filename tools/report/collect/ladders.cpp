@@ -118,7 +118,8 @@ std::vector<const Remark*> in_order_of_time(const Report& report) {
   std::vector<const Remark*> remarks;
   for (const auto* list : {&report.findings, &report.explanations}) {
     for (const Remark& remark : *list) {
-      if (!remark.suppressed && remark.kind != "note" && remark.kind != "hint") {
+      if (!remark.suppressed && remark.kind != "note" && remark.kind != "hint" &&
+          remark.kind != "freedom") {
         remarks.push_back(&remark);
       }
     }

@@ -7,7 +7,7 @@ namespace sv::tools {
 namespace {
 
 constexpr auto kKindNames =
-    std::to_array<std::string_view>({"refusal", "failure", "loss", "hint", "finding"});
+    std::to_array<std::string_view>({"refusal", "failure", "loss", "hint", "finding", "freedom"});
 
 // Libraries learn what a device can do by being refused. A program that has made another object
 // since, or that asked for a feature and did not give up at once, has got over it.
