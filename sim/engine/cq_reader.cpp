@@ -123,9 +123,13 @@ void CqReader::arrive(const hw::Cqe& cqe) {
   arrivals_.push_back(cqe);
   if (!cqe.is_send() || overtakers_ == 0) return;
   const auto count = static_cast<ptrdiff_t>(std::min<uint64_t>(overtakers_ + 1, arrivals_.size()));
-  std::stable_partition(arrivals_.end() - count, arrivals_.end(), [&](const hw::Cqe& other) {
-    return other.is_send() || other.source_qpn == cqe.local_qpn;
-  });
+  // Only the send moves, and past none of its own queue, so every queue keeps its order.
+  const auto last = arrivals_.end() - 1;
+  auto place = last;
+  for (auto other = last; other != arrivals_.end() - count && (--other)->member != cqe.member;) {
+    if (!other->is_send() && other->source_qpn != cqe.local_qpn) place = other;
+  }
+  std::rotate(place, last, arrivals_.end());
 }
 
 void CqReader::drain_ring(uint32_t most) {

@@ -203,6 +203,7 @@ std::string Router::describe_loss(DropReason why, hw::Qpn destination) {
   if (has_culprit && why != DropReason::injected) text += concat(", by ", culprit_);
   text += concat(" (from ", describe_port(fabric_, sender_.identity.port), " to ");
   if (to.process == 0) return concat(text, "QP number ", Hex{destination.value()}, ")");
+  if (to.rank) text += concat("rank ", *to.rank, ", ");
   return concat(text, to.program.view(), ", process ", to.process, ", QP ", to.qp, ", on ",
                 describe_port(fabric_, to.port), ")");
 }

@@ -84,6 +84,7 @@ CASE_INSIDE("by default a datagram waits for a late receive, and --check says so
 }
 
 void write_in_vain() {
+  setenv("PMI_RANK", "3", 1);
   const Pair pair({.path = kImpatient});
   pair.local.qp.post(pair.write(1));
   CHECK(pair.local.send_cq.take(1) == failed(1, IBV_WC_RETRY_EXC_ERR));
@@ -91,13 +92,13 @@ void write_in_vain() {
 
 CASE_INSIDE("a packet's loss names the device, the peer and the rule",
             with_fault(R"({"name": "sieve", "on": "packet", "do": "drop"})"),
-            {"sieve\" dropped it", "from shadow0 port 1 to network_test", "QP 2"}) {
+            {"sieve\" dropped it", "from shadow0 port 1 to rank 3", "QP 2"}) {
   write_in_vain();
 }
 
 CASE_INSIDE("so does a loss to a partition",
             with_fault(R"({"name": "wall", "on": "wr", "nth": 1, "do": "partition"})"),
-            {"cuts the path, by rule", "wall", "from shadow0 port 1 to network_test"}) {
+            {"cuts the path, by rule", "wall", "from shadow0 port 1 to rank 3"}) {
   write_in_vain();
 }
 

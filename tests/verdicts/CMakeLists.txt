@@ -7,7 +7,7 @@ foreach(suite crashes hangs choices search trees)
 endforeach()
 foreach(suite debuggers launchers sanitizers)
   add_test(NAME verdicts.${suite} COMMAND verdicts_test --test-suite=${suite})
-  set_tests_properties(verdicts.${suite} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
+  set_tests_properties(verdicts.${suite} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
 function(add_wayward name)

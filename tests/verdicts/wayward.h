@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "skip.h"
 #include "support/expect.h"
 #include "support/files.h"
 
@@ -49,7 +50,7 @@ inline Words lines_after(const std::string& text, const std::string& start) {
 
 inline bool lacks(const std::string& program) {
   if (is_installed(program) || std::filesystem::exists(program)) return false;
-  MESSAGE("SKIPPED: there is no " << program);
+  report_skip(program.c_str());
   return true;
 }
 
