@@ -33,6 +33,8 @@ const char* loaded_file() {
 bool resolve_symbols(void* handle, int private_abi, Library& library) {
   const std::string number = std::to_string(private_abi);
   const std::string version = "IBVERBS_PRIVATE_" + number;
+  library.is_fork_initialized =
+      reinterpret_cast<int (*)()>(dlsym(handle, "ibv_is_fork_initialized"));
   const auto resolve = [&]<class Function>(Function*& function, const std::string& name) {
     function = reinterpret_cast<Function*>(dlvsym(handle, name.c_str(), version.c_str()));
     return function != nullptr;

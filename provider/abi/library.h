@@ -15,6 +15,7 @@ struct Library {
                                   uint32_t driver_id);
   void (*set_ops)(void* verbs_context, const void* ops);
   void (*uninit_context)(void* verbs_context);
+  int (*is_fork_initialized)();  // null in releases that lack it
 };
 
 // A libibverbs that cannot be served is refused on standard error.

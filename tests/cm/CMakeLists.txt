@@ -42,6 +42,7 @@ endfunction()
 
 add_iwarp_run(default siw --profile iwarp)
 add_iwarp_run(chaos siw --profile iwarp --schedule chaos)
+add_iwarp_run(cxgb4 siw --profile cxgb4)
 add_iwarp_run(siw adapter --profile siw)
 
 add_test(NAME cm.simulated COMMAND cm_test --test-suite-exclude=slow)

@@ -113,6 +113,19 @@ TEST_CASE("and one with a static libibverbs") {
   expect(shadowverbs({"doctor", program("exchange_static")}), 1, reason);
 }
 
+TEST_CASE("a fork with memory registered needs ibv_fork_init on an old kernel, and only there") {
+  const auto forking = [](const char* habit, bool copies) {
+    const std::string trace = R"({"version": 1, "devices": [{"behaviour": {"copy_on_fork": )" +
+                              std::string(copies ? "true" : "false") + "}}]}";
+    return on_device({program("forker"), habit}, {"--check", "--trace", trace});
+  };
+  expect(forking("careless", false), 66, "fork-unprepared: the process forks with 1 region");
+  CHECK(expect(forking("careless", true), 0).err == "");
+  for (const char* habit : {"prepared", "deregistered", "on-demand"}) {
+    CHECK(expect(forking(habit, false), 0).err == "");
+  }
+}
+
 TEST_CASE("a program that forks after opening the device") {
   for (const char* fork_safety : {"RDMAV_FORK_SAFE", "RDMAV_FORK_SAFE=1"}) {
     const Result result = run(on_device({program("exchange"), "fork"}),

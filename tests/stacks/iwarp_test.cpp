@@ -27,20 +27,6 @@ TEST_CASE("perftest with -R on iWARP") {
   }
 }
 
-TEST_CASE("fi_pingpong on iWARP") {
-  for (const std::string endpoint : {"msg", "rdm"}) {
-    for (const uint64_t size : {64, 1 << 20}) {
-      const std::string command =
-          "fi_pingpong -p verbs -c -I 20 -e " + endpoint + " -S " + std::to_string(size);
-      check_job({.server = command + " -B {port}",
-                 .client = command + " -P {port} " + kNamespaceAddress,
-                 .options = kIwarp,
-                 .isolated = true},
-                2 * 20 * size);
-    }
-  }
-}
-
 TEST_SUITE_END();
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "provider/verbs/memory/region.h"
 
+#include "provider/checks/forks.h"
 #include "provider/checks/process_watch.h"
 #include "provider/verbs/completion/cq.h"
 #include "provider/verbs/core/guard.h"
@@ -47,6 +48,7 @@ Region::Pages Region::take_pages(const sim::Region& region) const {
   Pages pages{LockedMemory(*this, range.length())};
   if (context().config().behaviour.pin_pages || fabric().records(sim::Recording::checks))
     pages.pinned = std::make_unique<sim::PinnedPages>(process().arena(), process().id(), range);
+  pages.fork_watch = watch_forks(process(), context().config().behaviour);
   return pages;
 }
 

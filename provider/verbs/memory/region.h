@@ -34,6 +34,7 @@ class Region final : public ObjectOf<Region, abi::verbs_mr> {
   struct Pages {
     LockedMemory locked;
     std::unique_ptr<sim::PinnedPages> pinned;
+    std::shared_ptr<void> fork_watch;
   };
 
   Pages take_pages(const sim::Region& region) const;

@@ -65,6 +65,7 @@ TEST_CASE_FIXTURE(Connection, "the device is an RNIC, with nothing of InfiniBand
   CHECK(port.pkey_tbl_len == 0);
   ibv_device_attr device{};
   REQUIRE(ibv_query_device(context, &device) == 0);
+  CHECK(device.max_sge_rd == 1);
   CHECK(device.atomic_cap == IBV_ATOMIC_NONE);
   ibv_ah_attr path{.is_global = 1, .port_num = 1};
   CHECK((ibv_create_ah(client.id->pd, &path) == nullptr ? errno : 0) == EOPNOTSUPP);
