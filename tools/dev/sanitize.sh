@@ -14,7 +14,7 @@ sanitize() {
       ;;
     address)
       flags="-fsanitize=address,undefined -fno-sanitize-recover=all"
-      suites+=(trace)
+      suites+=(trace transport network cm explore)
       ;;
     thread) flags="-fsanitize=thread" ;;
     *)
