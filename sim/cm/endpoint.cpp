@@ -56,7 +56,8 @@ template <class Suits>
 Attachment best_entry(const Fabric& fabric, PortId port, const Suits& suits) {
   Attachment best{port};
   int best_rank = 0;
-  for (uint8_t index = 0; index < gid_table_length(fabric.device(port.device)); ++index) {
+  const auto length = static_cast<uint8_t>(gid_table_length(fabric.device(port.device)));
+  for (uint8_t index = 0; index < length; ++index) {
     const auto entry = sim::gid_of(fabric, port, index);
     if (!entry) continue;
     const int rank = (suits(*entry) ? 3 : 1) + (is_roce_v2(fabric, port, index) ? 1 : 0);

@@ -23,7 +23,9 @@ TEST_CASE("perftest with -R on iWARP") {
   for (const std::string program :
        {"ib_send_bw", "ib_write_bw", "ib_read_bw", "ib_send_lat", "ib_write_lat", "ib_read_lat"}) {
     const std::string command = program + " -R -F -n 50 -s 4096 -p {port}";
-    check_job({command, command + " 127.0.0.1", kIwarp}, 50 * 4096);
+    Job job{command, command + " 127.0.0.1", kIwarp};
+    if (program == "ib_send_bw") job.true_findings = {"send-buffer-changed"};
+    check_job(job, 50 * 4096);
   }
 }
 
