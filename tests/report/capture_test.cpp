@@ -43,6 +43,17 @@ TEST_SUITE("pcap") {
     CHECK(fields(file, "infiniband.aeth.syndrome == 0x62", {"frame.number"}) == "14\n");
   }
 
+  TEST_CASE("a multicast is one packet, with a group's addresses") {
+    SKIP_UNLESS(is_installed("tshark"), "tshark");
+    const TempFolder folder;
+    const std::string file = folder / "run.pcap";
+    REQUIRE(run(on_device({"mckey", "-m", "239.1.2.3", "-b", "127.0.0.1", "-C", "1", "-s", "-o"},
+                          {"--pcap", file}))
+                .status == 0);
+    CHECK(fields(file, "!_ws.expert", {"eth.dst", "ip.dst", "infiniband.bth.destqp"}) ==
+          "01:00:5e:00:00:01 239.0.0.1 0xffffff\n");
+  }
+
   TEST_CASE("datagrams between two processes have a DETH, and an address for each") {
     SKIP_UNLESS(is_installed("tshark"), "tshark");
     const TempFolder folder;

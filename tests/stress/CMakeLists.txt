@@ -24,16 +24,17 @@ foreach(suite storm messages successors shortage scale steps)
   add_stress_run(${suite} ${suite})
 endforeach()
 add_stress_run(storm.faults storm TRACE faults.json SCHEDULE random)
+add_stress_run(storm.overtaking storm TRACE overtaking.json)
 add_stress_run(storm.by_file storm)
 add_stress_run(successors.by_file successors)
 add_test(NAME stress.fabrics COMMAND fabric_test --test-suite-exclude=stock)
 add_test(NAME stress.stock COMMAND fabric_test --test-suite=stock)
 
-set_tests_properties(stress.storm.faults PROPERTIES ENVIRONMENT STRESS_LOSSY=1)
+set_tests_properties(stress.storm.faults stress.storm.overtaking PROPERTIES ENVIRONMENT STRESS_LOSSY=1)
 set_tests_properties(stress.storm.by_file stress.successors.by_file
                      PROPERTIES ENVIRONMENT SHADOWVERBS_PEER_MEMORY=file)
 # Sanitized runs leave out the slow tests. A sanitizer needs descriptors and memory of its own, which
 # would upset those of shortage and scale, and makes each verb of steps many times as long.
 set_tests_properties(stress.fabrics stress.scale stress.shortage stress.steps stress.stock
-                     stress.storm.by_file PROPERTIES LABELS slow)
+                     stress.storm.by_file stress.storm.overtaking PROPERTIES LABELS slow)
 set_tests_properties(stress.fabrics stress.steps stress.stock PROPERTIES SKIP_RETURN_CODE 77)

@@ -16,7 +16,7 @@ namespace {
 
 using namespace fixture;
 
-// Up to 64 bytes ride in the CQE; more are copied.
+// Up to 64 bytes are scattered to the CQE; more are copied.
 constexpr std::array kShapes{
     Shape{"a short RC SEND", IBV_QPT_RC, false, IBV_WR_SEND, 16},
     Shape{"a short RC SEND to an SRQ", IBV_QPT_RC, true, IBV_WR_SEND, 16},

@@ -29,7 +29,7 @@ TEST_CASE("a WRITE with immediate has its BTH, RETH, ImmDt, payload and pad in t
 }
 
 TEST_CASE("any bytes are refused, or are a packet that encodes to as many and decodes the same") {
-  std::mt19937 dice(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat
+  std::mt19937 dice(1);
   int decoded = 0;
   for (int round = 0; round < 20000; ++round) {
     Bytes bytes(dice() % 13 * 4 + (round % 16 == 0 ? 1 : 0));
