@@ -61,6 +61,12 @@ void WorkInFlight::note_post(const ibv_send_wr& wr, const hw::SendWqe& wqe, hw::
   }
   check_request(work, wqe);
   take_pieces(work, wqe);
+  // A request that is built in the buffer of its own reply need not be read from there.
+  if (wqe.sge_count == 0 || wqe.length == 0) {
+    for (const ibv_sge& sge : std::span(
+             wr.sg_list, sim::info(wqe.opcode).transfer == sim::Transfer::local ? 0 : wr.num_sge))
+      watch_->owned().share({sge.addr - (sge.length == 0 ? 1 : 0), sge.addr + sge.length});
+  }
   check_fenced(work, wqe.fenced);
 }
 
@@ -233,7 +239,10 @@ void WorkInFlight::retire(Work& work, bool has_succeeded) {
 
 void WorkInFlight::check_source(const Work& work, const Piece& piece) {
   const bool was_answered = is_answered(work);
-  if (was_answered && !work.signaled) return;
+  // Software that does its own acknowledging on UD rightly goes by those.
+  const bool outlasts_answer = work.signaled && qp_.is_reliable() &&
+                               process_.fabric().behaviour(qp_.port.device).receive_before_send;
+  if (was_answered && !outlasts_answer) return;
   const Buffer buffer = buffer_of(piece);
   if (buffer.is_released() && !was_answered) buffer.check_held(work.name(), qp_.ordinal, work.site);
   const auto change = buffer.change_since(*piece.snapshot);

@@ -44,7 +44,6 @@ const std::vector<Mistake>& mistakes() {
        "read-buffer-changed",
        {"from byte 5 it held 0x00, and then 0x09"}},
       {"buffers", "large_send_written", "send-buffer-changed", {"within bytes 2624 to 3135"}},
-      {"buffers", "reply_taken_for_completion", "send-buffer-changed"},
       {"buffers",
        "write_over_read",
        "missing-fence",
@@ -99,6 +98,18 @@ TEST_CASE("each mistake is named, whenever the device acts, and its near miss is
       check_quiet(run(subject({mistake.subject, mistake.name, "nearly"}, options)));
     }
   }
+}
+
+TEST_CASE("only strict refuses to take a reply for the completion of a signaled SEND") {
+  const Words wrong{"buffers", "reply_taken_for_completion"};
+  const Words strict{"--check", "--profile", "strict"};
+  check_report({wrong[0], wrong[1], "send-buffer-changed"}, run(subject(wrong, strict)));
+  check_quiet(run(subject(wrong, {"--check"})));
+  check_quiet(run(subject({wrong[0], wrong[1], "nearly"}, strict)));
+}
+
+TEST_CASE("a request may be built in the buffer of its reply, and sent inline") {
+  check_quiet(run(subject({"buffers", "inline_request_in_receive"}, {"--check"})));
 }
 
 TEST_CASE("a posted buffer may change where no message lands, or by a peer's WRITE") {

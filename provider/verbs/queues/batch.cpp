@@ -217,6 +217,8 @@ void Batch::set_inline(std::span<const ibv_data_buf> buffers) {
                     sizes_.max_inline_data);
       }
       const auto* first = static_cast<const std::byte*>(buffer.addr);
+      if (qp_.is_checked()) [[unlikely]]
+        qp_.note_inline(first, buffer.length);
       bytes_.insert(bytes_.end(), first, first + buffer.length);
       whole.length += buffer.length;
     }

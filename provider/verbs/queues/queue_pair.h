@@ -30,6 +30,10 @@ class QueuePair final : public Qp {
   void attach_to_group(const ibv_gid& gid, uint16_t lid);
   void detach_from_group(const ibv_gid& gid, uint16_t lid);
 
+  void note_inline(const void* bytes, size_t length) const {
+    const auto first = reinterpret_cast<uint64_t>(bytes);
+    checks_->process_watch().owned().share({first, first + length});
+  }
   // Null unless it is checked, and in a thread domain.
   SingleUser* single_sender() const {
     return is_checked_ && pd_->thread_domain() != nullptr ? &pd_->thread_domain()->sends : nullptr;

@@ -59,6 +59,19 @@ CASE(receive_changed_by_others) {
   await_success(pair.client.cq);
 }
 
+CASE(inline_request_in_receive) {
+  struct ibv_qp_init_attr shape = qp_shape(IBV_QPT_RC);
+  shape.cap.max_inline_data = MESSAGE_BYTES;
+  replace_client(MADE(ibv_create_qp(pd, &shape)));
+  post_recvs(&pair.server, 1);
+  post_recvs(&pair.client, 1);
+  bytes_of(&pair.client)[0] = 1;
+  MUST(post_send(&pair.client, 0, IBV_SEND_INLINE));
+  await_success(pair.server.cq);
+  MUST(post_send(&pair.server, 0, 0));
+  await_success(pair.client.cq);
+}
+
 CASE(receives_overlap) {
   for (int count = 0; count < 2; ++count)
     receive_into(part_of(pair.server.buffer, count * (wrongly ? 7 : 8), 8));
