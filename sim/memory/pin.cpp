@@ -1,6 +1,6 @@
 #include "sim/memory/pin.h"
 
-#include "sim/log/notes.h"
+#include "sim/log/freedoms.h"
 #include "sim/os/text.h"
 
 namespace sv::sim {
@@ -53,11 +53,19 @@ iovec pinned_piece(Fabric& fabric, const KeyEntry& entry, const Access& access) 
 
 void report_use_of_gap(Fabric& fabric, const KeyEntry& entry, Pin::Gap& gap, Range bytes,
                        std::string_view user, uint32_t qp, Frame site) {
-  if (!fabric.records(Recording::checks)) return;
   gap.is_reported = true;
+  const ProcessId owner = fabric.at(entry.pin).owner;
+  const std::string text =
+      concat(user, " uses ", counted(bytes.length(), "byte"), " at ", Hex{bytes.first},
+             " with key ", Hex{entry.last_key}, ", but ",
+             kReleaseNames[static_cast<size_t>(gap.call) % kReleaseNames.size()],
+             " has released that memory since it was registered: the device still has the old "
+             "pages, and the program does not");
+  if (!fabric.records(Recording::checks))
+    return note_freedom(fabric, owner, qp, &Behaviour::pin_pages, text, entry.registered_at);
   note(fabric,
        {.kind = NoteKind::finding,
-        .owner = fabric.at(entry.pin).owner,
+        .owner = owner,
         .qp = qp,
         .with_stack = !site,
         .check = Check::region_unmapped,
@@ -65,11 +73,7 @@ void report_use_of_gap(Fabric& fabric, const KeyEntry& entry, Pin::Gap& gap, Ran
         .related = {Related{{entry.is_window() ? "window bound" : "region registered"},
                             entry.registered_at},
                     Related{{"memory released"}, gap.site}}},
-       concat(user, " uses ", counted(bytes.length(), "byte"), " at ", Hex{bytes.first},
-              " with key ", Hex{entry.last_key}, ", but ",
-              kReleaseNames[static_cast<size_t>(gap.call) % kReleaseNames.size()],
-              " has released that memory since it was registered: the device still has the old "
-              "pages, and the program does not"));
+       text);
 }
 
 }  // namespace sv::sim

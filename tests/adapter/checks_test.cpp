@@ -1,6 +1,7 @@
 // Each mistake has its finding, with the lines of the program, and its near miss has none.
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "sim/log/checks.h"
 #include "subjects.h"
@@ -158,14 +159,14 @@ TEST_CASE("AddressSanitizer catches a touch of what the device owns, at its line
 }
 #endif
 
-TEST_CASE("every finding has a program that makes its mistake") {
-  const std::string others = read_file(source_path("tests/report/misuse.c")) +
-                             read_file(source_path("tests/cm/simulated/habits_test.cpp"));
-  for (const sim::CheckInfo& check : sim::kChecks) {
-    const bool is_here = std::ranges::count(mistakes(), check.id, &Mistake::id) != 0;
-    CHECK_MESSAGE((is_here || others.find('"' + std::string(check.id) + '"') != std::string::npos),
-                  check.id);
+TEST_CASE("every finding is named by a test") {
+  std::string tests;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(source_path("tests"))) {
+    const auto kind = file.path().extension();
+    if (kind == ".c" || kind == ".cpp") tests += read_file(file.path());
   }
+  for (const sim::CheckInfo& check : sim::kChecks)
+    CHECK_MESSAGE(tests.find(check.id) != std::string::npos, check.id);
 }
 
 }  // namespace

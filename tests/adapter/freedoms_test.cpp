@@ -53,6 +53,11 @@ TEST_CASE("a program that leans on a habit passes by default, and fails under it
     check(name, "poison_undefined");
 }
 
+TEST_CASE("a failure says which freedom the device has taken") {
+  for (const std::string name : {"short_polls", "empty_events", "busy_polls"})
+    expect(subject({"habits", name}, taking(name)), 1, "an adapter may do that (" + name + ")");
+}
+
 TEST_CASE("a failure under a broken custom says that it may rest on that") {
   expect(subject({"habits", "poison_receives"}, taking("poison_receives")), 1,
          "may rest on poison_receives");

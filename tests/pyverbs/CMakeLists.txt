@@ -10,5 +10,6 @@ add_pyverbs_run(default)
 add_pyverbs_run(roce --profile roce)
 
 # The suite leaves its objects to Python's collector, so what is suppressed here is true.
-add_pyverbs_run(check --check --suppress region-deregistered-in-flight --suppress qp-destroyed-busy)
+add_pyverbs_run(check --check --suppress region-deregistered-in-flight,ah-destroyed-in-flight
+                --suppress qp-destroyed-busy)
 set_tests_properties(pyverbs.check PROPERTIES LABELS slow)

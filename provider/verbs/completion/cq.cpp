@@ -3,6 +3,7 @@
 #include "provider/checks/acknowledgements.h"
 #include "provider/verbs/completion/work_completion.h"
 #include "sim/log/event_log.h"
+#include "sim/log/freedoms.h"
 #include "sim/memory/unmapped.h"
 #include "sim/os/hash.h"
 
@@ -100,8 +101,16 @@ int Cq::poll_unusually(int budget, ibv_wc* completions, sim::Time* time) {
   const int made = poll_as_usual(is_short ? 1 : budget, completions, time);
   if (made <= 0 || !(behaviour_.short_polls || behaviour_.empty_events)) return made;
   ++fruitful_polls_;
-  if (owes_late_event(made, is_short))
-    sim::notify(fabric(), process().id(), reader_.context(), false);
+  const auto explain = [&](bool sim::Behaviour::*freedom, std::string_view deed) {
+    sim::note_freedom(fabric(), process().id(), 0, freedom, sim::concat("CQ ", ordinal(), deed));
+  };
+  if (is_short && !is_empty())
+    explain(&sim::Behaviour::short_polls,
+            " gave a poll one completion, and kept others for the next");
+  if (!owes_late_event(made, is_short)) return made;
+  if (is_empty())
+    explain(&sim::Behaviour::empty_events, " raised an event for completions that had been polled");
+  sim::notify(fabric(), process().id(), reader_.context(), false);
   return made;
 }
 

@@ -4,6 +4,7 @@
 
 #include "provider/checks/finding.h"
 #include "provider/verbs/completion/cq.h"
+#include "sim/log/freedoms.h"
 #include "sim/os/text.h"
 
 namespace sv::provider {
@@ -31,6 +32,9 @@ int start_poll(ibv_cq_ex* shown, ibv_poll_cq_attr* attributes) {
   const bool is_busy = (cq.batch.fields & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK) != 0 &&
                        cq.context().config().behaviour.busy_polls &&
                        cq.batch.starts++ % kBusyEvery == 0;
+  if (is_busy && cq.batch.starts == 1)
+    sim::note_freedom(cq.fabric(), cq.process().id(), 0, &sim::Behaviour::busy_polls,
+                      "ibv_start_poll gave EBUSY");
   const int error = is_busy ? EBUSY : next_poll(shown);
   if (error != 0) cq.batch.mutex.unlock();
   return error;
