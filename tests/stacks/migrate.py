@@ -19,7 +19,8 @@ class Guest:
         request = json.dumps({"execute": command, "arguments": arguments})
         print(request, file=self.process.stdin, flush=True)
         for line in self.process.stdout:
-            reply = json.loads(line)
+            # QEMU prints what it says of the RDMA device on the same stream.
+            reply = json.loads(line) if line.startswith("{") else {}
             if "error" in reply:
                 sys.exit(reply["error"]["desc"])
             if "return" in reply:
