@@ -59,6 +59,8 @@ struct Ops {
   int (*query_srq)(ibv_srq*, ibv_srq_attr*);
   ibv_mr* (*reg_dm_mr)(ibv_pd*, ibv_dm*, uint64_t offset, size_t length, unsigned access);
   // Also serves ibv_reg_mr_ex() for ordinary memory.
+  ibv_mr* (*reg_dmabuf_mr)(ibv_pd*, uint64_t offset, size_t length, uint64_t iova, int fd,
+                           int access);
   ibv_mr* (*reg_mr)(ibv_pd*, void* address, size_t length, uint64_t iova, int access);
   int (*req_notify_cq)(ibv_cq*, int solicited_only);
   int (*rereg_mr)(verbs_mr*, int flags, ibv_pd*, void* address, size_t length, int access);

@@ -136,7 +136,7 @@ OpsTable lay_out(const Ops& ops, int release) {
       unused("read_counters"),
       unused("read_err_comp_cntr", 65),
       slot(ops.reg_dm_mr),
-      unused("reg_dmabuf_mr"),
+      slot(ops.reg_dmabuf_mr),
       slot(ops.reg_mr),
       slot(&reg_mr_ex, 59),
       slot(ops.req_notify_cq),

@@ -12,7 +12,7 @@
 #include "provider/cm/last_reader.h"
 #include "provider/cm/teardown_order.h"
 #include "provider/kernel/device_file.h"
-#include "sim/faults/fault_point.h"
+#include "sim/faults/calls.h"
 #include "sim/log/allowances.h"
 #include "sim/log/notes.h"
 #include "sim/os/error.h"
@@ -73,6 +73,7 @@ class ChannelFile final : public DeviceFile {
     const std::optional<Verb> verb = cm::verb_of(bytes);
     try {
       if (is_inherited) refuse(EACCES, "the event channel was made before fork(): make a new one");
+      const sim::CallSpan span;
       const cm::Command command = cm::decode(bytes);
       if (verb) pass_rules(*verb, command);
       std::optional<cm::Deliveries::Debt> debt;
@@ -126,7 +127,8 @@ class ChannelFile final : public DeviceFile {
     }
     sim::Process& process = manager_.process();
     if (!process.rules().watches(verb)) return;
-    sim::Identity party = identity_of(process.fabric(), process.id(), sim::PortId{});
+    sim::Identity party =
+        identity_of(process.fabric(), process.id(), process.fabric().first_own_port());
     if (command.id) {
       const Manager::Turn turn(manager_);
       const sim::cm::Id* id = manager_.ids().with_handle(*command.id);
@@ -230,8 +232,9 @@ int open_cm_channel(int flags) {
     sim::Process& process = manager->process();
     const bool is_first = !has_opened.exchange(true);
     if (!is_first) {
+      const sim::CallSpan span;
       pass_call(process, Verb::rdma_create_event_channel,
-                identity_of(process.fabric(), process.id(), sim::PortId{}));
+                identity_of(process.fabric(), process.id(), process.fabric().first_own_port()));
     }
     std::array<int, 2> ends{};
     const long result =

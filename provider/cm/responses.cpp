@@ -41,7 +41,7 @@ Answer describing_device(const Fabric& fabric, const Id& id) {
   Answer answer{};
   answer.ibdev_index = kNoDeviceIndex;
   if (!id.has_device) return answer;
-  answer.ibdev_index = id.route.local.port.device;
+  answer.ibdev_index = fabric.slot_of(id.route.local.port.device);
   answer.node_guid = htobe64(node_guid(fabric, id.route.local.port.device));
   answer.port_num = id.route.local.port.number;
   return answer;

@@ -10,9 +10,9 @@
 namespace sv::provider::cm {
 namespace {
 
+using sim::kIpv4Offset;
 using sim::cm::Endpoint;
 using sim::cm::Family;
-using sim::cm::kIpv4Offset;
 
 constexpr uint64_t kPortBits = 16;
 

@@ -71,8 +71,10 @@ bool transfer(int descriptor, Buffer* buffer, size_t size, ssize_t* result) {
 }
 
 // Not by its stand-in, which a process that has given up its privileges cannot see.
-bool has_device(uint32_t index) try {
-  return index < sim::own_fabric().config().device_count;
+bool has_device(uint32_t slot) try {
+  const sim::Fabric& fabric = sim::own_fabric();
+  return slot < fabric.own_host().device_count &&
+         !fabric.is_removed(fabric.own_host().first_device + slot);
 } catch (const sim::Error&) {
   return true;  // ibv_open_device will say what is wrong
 }

@@ -20,7 +20,6 @@
 #include "sim/fabric/addresses.h"
 #include "sim/os/error.h"
 #include "sim/service/lifetime.h"
-#include "sim/sysfs/attributes.h"
 #include "sim/sysfs/layout.h"
 
 namespace sv::provider {
@@ -81,13 +80,14 @@ struct Request {
     return value;
   }
   uint32_t device(const Fabric& fabric) const {
-    return number(RDMA_NLDEV_ATTR_DEV_INDEX, 0, fabric.config().device_count);
+    const sim::HostConfig& host = fabric.own_host();
+    return host.first_device + number(RDMA_NLDEV_ATTR_DEV_INDEX, 0, host.device_count);
   }
 };
 
 Answer naming(const Fabric& fabric, uint32_t device) {
   return Answer()
-      .add(RDMA_NLDEV_ATTR_DEV_INDEX, device)
+      .add(RDMA_NLDEV_ATTR_DEV_INDEX, fabric.slot_of(device))
       .add_text(RDMA_NLDEV_ATTR_DEV_NAME, fabric.device(device).name.view());
 }
 
@@ -106,15 +106,15 @@ Answer describe_device(const Fabric& fabric, uint32_t index) {
 Answer describe_port(const Fabric& fabric, uint32_t device, uint32_t number) {
   constexpr uint8_t kLinkUp = 5;
   constexpr uint8_t kDisabled = 3;
-  const sim::PortId port{static_cast<uint8_t>(device), static_cast<uint8_t>(number)};
+  const sim::PortId port{static_cast<uint16_t>(device), static_cast<uint8_t>(number)};
   const bool is_active = fabric.is_active(port);
   Answer answer = naming(fabric, device);
   answer.add(RDMA_NLDEV_ATTR_PORT_INDEX, number)
       .add<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE, is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN)
       .add(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, is_active ? kLinkUp : kDisabled);
   if (fabric.device(device).link_layer == sim::LinkLayer::ethernet) {
-    return answer.add(RDMA_NLDEV_ATTR_NDEV_INDEX, sysfs::kInterfaceIndex)
-        .add_text(RDMA_NLDEV_ATTR_NDEV_NAME, sysfs::kInterface);
+    return answer.add(RDMA_NLDEV_ATTR_NDEV_INDEX, fabric.port(port).netdev_index)
+        .add_text(RDMA_NLDEV_ATTR_NDEV_NAME, fabric.port(port).netdev.view());
   }
   const ibv_gid gid = gid_of(fabric, port, 0).value_or(ibv_gid{});
   return answer.add<uint64_t>(RDMA_NLDEV_ATTR_SUBNET_PREFIX, be64toh(gid.global.subnet_prefix))
@@ -129,7 +129,7 @@ Answer describe_node(const Fabric& fabric, const Request& request) {
   const auto* const text = reinterpret_cast<const char*>(given.data());
   std::string name(text, strnlen(text, given.size()));
   if (name != sysfs::kVerbsNodePrefix) refuse(ENOENT, "there is no such node");
-  name += std::to_string(request.device(fabric));
+  name += std::to_string(fabric.slot_of(request.device(fabric)));
   abi::require_shared_library();  // nobody but libibverbs asks this
   return Answer()
       .add<uint64_t>(RDMA_NLDEV_ATTR_CHARDEV, sysfs::node_number(name))
@@ -138,7 +138,7 @@ Answer describe_node(const Fabric& fabric, const Request& request) {
 }
 
 Answer describe_system(const Fabric& fabric) {
-  const auto devices = std::span(fabric.config().devices).first(fabric.config().device_count);
+  const auto& devices = fabric.config().devices;
   const bool copies = std::ranges::all_of(
       devices, [](const sim::DeviceConfig& device) { return device.behaviour.copy_on_fork; });
   return Answer()
@@ -151,8 +151,9 @@ std::vector<Answer> answers_to(const Fabric& fabric, const Request& request) {
   switch (request.header.nlmsg_type) {
     case RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_GET):
       if (!request.is_dump()) return {describe_device(fabric, request.device(fabric))};
-      for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
-        all.push_back(describe_device(fabric, device));
+      for (uint32_t device = fabric.own_host().first_device; fabric.own_host().has(device);
+           ++device) {
+        if (!fabric.is_removed(device)) all.push_back(describe_device(fabric, device));
       }
       return all;
     case RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_PORT_GET): {

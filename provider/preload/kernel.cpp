@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "provider/preload/host.h"
 #include "provider/preload/interpose.h"
 #include "provider/preload/paths.h"
 
@@ -34,7 +35,7 @@ const provider::KernelHooks* load_kernel() {
 
 SV_EXPORT const char* shadowverbs_attach_kernel(const provider::KernelHooks* hooks) {
   attached.store(hooks, std::memory_order_release);
-  return has_fabric() ? fabric_folder().data() : nullptr;
+  return has_fabric() ? host_folder().data() : nullptr;
 }
 
 }  // namespace sv::preload

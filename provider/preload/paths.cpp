@@ -10,6 +10,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "provider/preload/host.h"
 #include "provider/preload/kernel.h"
 #include "sim/sysfs/layout.h"
 
@@ -32,9 +33,9 @@ bool begins(const char* path, string_view prefix) {
   return true;
 }
 
-// What follows the fabric's folder in `path`, if that is one of the stand-ins.
+// What follows the host's folder in `path`, if that is one of the stand-ins.
 const char* inside_fabric(const char* path) {
-  const string_view folder = fabric_folder();
+  const string_view folder = host_folder();
   if (folder.empty() || std::strncmp(path, folder.data(), folder.size()) != 0) return nullptr;
   const char* const rest = path + folder.size();
   return begins(rest, "/sys/") || begins(rest, "/dev/") ? rest : nullptr;
@@ -42,7 +43,23 @@ const char* inside_fabric(const char* path) {
 
 bool is_kernel_name(const char* path) {
   return begins(path, "/sys/class/infiniband") || begins(path, "/sys/class/misc/rdma_cm") ||
-         begins(path, "/dev/infiniband");
+         begins(path, "/dev/infiniband") || (begins(path, "/sys/class/net") && has_own_netdevs());
+}
+
+// A host's PCI functions lie among the machine's, and its links lead on into them. So such a path
+// is ours if we have a file there, as it stands.
+bool is_in_pci_tree(const char* path) {
+  if (!begins(path, "/sys/") || !is_on_host()) return false;
+  if (!is_kernel_name(path) && !begins(path, "/sys/devices/pci") &&
+      !begins(path, "/sys/bus/pci/devices") && !begins(path, "/sys/class/pci_bus/")) {
+    return false;
+  }
+  char stand_in[PATH_MAX]{};
+  const int saved = errno;
+  const bool is_there = append(stand_in, host_folder()) && append(stand_in, path) &&
+                        syscall(SYS_faccessat, AT_FDCWD, stand_in, F_OK) == 0;
+  errno = saved;
+  return is_there;
 }
 
 // Writes the path of `folder`, which may be AT_FDCWD, to a zeroed buffer.
@@ -80,7 +97,7 @@ void normalize(char* path) {
 // The folder is read now because programs clear their environment.
 __attribute__((constructor)) void note_start() {
   const char* const working_folder = std::getenv("PWD");
-  if (!has_fabric() || working_folder == nullptr) return;
+  if (host_folder().empty() || working_folder == nullptr) return;
   if (is_kernel_name(working_folder) || inside_fabric(working_folder)) has_entered = true;
 }
 
@@ -106,7 +123,7 @@ bool may_be_served(const char* path) {
   if (path == nullptr) return false;
   if (std::strstr(path, "infiniband") || std::strstr(path, "rdma_cm")) return has_fabric();
   if (path[0] != '/') return path[0] != '\0' && has_entered.load(std::memory_order_relaxed);
-  return inside_fabric(path) != nullptr;
+  return inside_fabric(path) != nullptr || (begins(path, "/sys/") && is_on_host());
 }
 
 Target::Target(int folder, const char* path) : path_(path), buffer_{} {
@@ -115,12 +132,14 @@ Target::Target(int folder, const char* path) : path_(path), buffer_{} {
     if (buffer_[0] != '/' || !append(buffer_, "/")) return;
   }
   if (!append(buffer_, path) || (inside_ = inside_fabric(buffer_)) != nullptr) return;
-  normalize(buffer_);
-  if (!is_kernel_name(buffer_)) {
-    if (is_kernel_name(path)) path_ = buffer_;  // it leads out again, by ".."
-    return;
+  if (!is_in_pci_tree(buffer_)) {
+    normalize(buffer_);
+    if (!is_kernel_name(buffer_)) {
+      if (is_kernel_name(path)) path_ = buffer_;  // it leads out again, by ".."
+      return;
+    }
   }
-  const string_view prefix = fabric_folder();
+  const string_view prefix = host_folder();
   const size_t size = std::strlen(buffer_) + 1;
   if (prefix.size() + size > sizeof buffer_) return;
   inside_ = static_cast<char*>(std::memmove(buffer_ + prefix.size(), buffer_, size));

@@ -34,7 +34,7 @@ class Target {
 
  private:
   const char* path_;
-  const char* inside_ = nullptr;  // the part after the fabric's folder
+  const char* inside_ = nullptr;  // the part after the host's folder
   bool renamed_ = false;
   char buffer_[PATH_MAX];
 };

@@ -126,8 +126,8 @@ int query_port(ibv_context* shown, uint8_t number, ibv_port_attr* result) {
         .sm_lid = is_ethernet ? uint16_t{0} : sim::kSubnetManagerLid,
         .max_vl_num = 1,
         .subnet_timeout = static_cast<uint8_t>(is_ethernet ? 0 : 18),
-        .active_width = sim::kActiveWidth,
-        .active_speed = sim::kActiveSpeed,
+        .active_width = fabric.port(port).width,
+        .active_speed = fabric.port(port).speed,
         .phys_state = is_active ? kLinkUp : kDisabled,
         .link_layer =
             static_cast<uint8_t>(is_ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),

@@ -10,6 +10,7 @@ void add_domain_verbs(abi::Ops& ops);
 void add_region_verbs(abi::Ops& ops);
 void add_window_verbs(abi::Ops& ops);
 void add_device_memory_verbs(abi::Ops& ops);
+void add_dma_buffer_verbs(abi::Ops& ops);
 void add_cq_verbs(abi::Ops& ops);
 void add_address_verbs(abi::Ops& ops);
 void add_xrc_domain_verbs(abi::Ops& ops);

@@ -4,6 +4,7 @@
 
 #include "sim/cm/faults.h"
 #include "sim/fabric/addresses.h"
+#include "sim/fabric/routes.h"
 #include "sim/faults/actions.h"
 #include "sim/log/reasons.h"
 #include "sim/os/error.h"
@@ -52,11 +53,15 @@ void Addressing::bind(Id& id, const Endpoint& endpoint) {
   require(id, {State::idle});
   check_scope(endpoint);
   std::optional<Attachment> attachment;
-  if (!endpoint.is_wildcard()) {
-    attachment = locate(ids_.fabric(), endpoint);
-    if (!attachment) {
-      refuse(EADDRNOTAVAIL, describe(endpoint),
-             " is neither this machine's address nor that of a working device");
+  const Fabric& fabric = ids_.fabric();
+  if (!endpoint.is_wildcard() && !is_hosts_loopback(fabric, endpoint)) {
+    attachment = locate(fabric, endpoint);
+    if (!attachment || !fabric.own_host().has(attachment->port.device)) {
+      refuse(
+          EADDRNOTAVAIL, describe(endpoint),
+          fabric.is_cluster()
+              ? concat(" is not the address of a working device of ", fabric.own_host().name.view())
+              : " is neither this machine's address nor that of a working device");
     }
   }
   if (endpoint.port != 0 && endpoint.port < kFirstUnprivilegedPort &&
@@ -133,7 +138,8 @@ void Addressing::attempt(Id& id) {
   Route route = id.route;
   if (!find_ends(id, source, route)) return;
 
-  const End party{.identity = identity_of(fabric, ids_.self(), route.local.port)};
+  End party{.identity = identity_of(fabric, ids_.self(), route.local.port)};
+  party.identity.peer = route.remote.port;
   const Firing rule = std::exchange(id.delayed, false)
                           ? nullptr
                           : ask_rules(process_, of_address ? CmMessage::addr : CmMessage::route,
@@ -166,12 +172,18 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
   const bool to_group = is_multicast(id.destination.as_gid());
   const auto remote =
       to_group ? first_attachment(fabric, id.destination) : locate(fabric, id.destination);
+  const bool is_routed =
+      fabric.is_cluster() && !to_group && !is_hosts_loopback(fabric, id.destination);
+  if (is_routed && !leave_host(id, source, route, remote)) return false;
   if (!remote) {
     fail(id, EventType::addr_error, -EHOSTUNREACH,
-         "only this machine's addresses and those of working devices can be reached", false);
+         fabric.is_cluster()
+             ? "no working device of the cluster has that address"
+             : "only this machine's addresses and those of working devices can be reached",
+         false);
     return false;
   }
-  if (!id.has_device) {
+  if (!id.has_device && !is_routed) {
     route.local = *remote;
     source.address = (to_group ? Endpoint::loopback(source.family) : id.destination).address;
     source.scope = id.destination.scope;
@@ -182,15 +194,51 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
       is_ipv4(gid_of(fabric, route.local)) != is_ipv4(far_gid)) {
     route.local = attachment_for(fabric, route.local.port, far_gid);
   }
+  if (is_routed && fabric.device(route.local.port.device).is_roce()) {
+    // Both ends take v2 if both have it.
+    for (auto [end, other] :
+         {std::pair(&route.local, &route.remote), {&route.remote, &route.local}}) {
+      *end = attachment_of(fabric, end->port, as_ip(gid_of(fabric, *end)),
+                           gid_type(fabric, other->port, other->gid_index));
+    }
+  }
   const DeviceConfig& near = fabric.device(route.local.port.device);
   const DeviceConfig& far = fabric.device(route.remote.port.device);
   route.mtu = std::min(near.mtu, far.mtu);
-  if (near.can_reach(far)) return true;
+  if (near.can_reach(far)) {
+    const std::string_view obstacle =
+        is_routed ? route_of(fabric, route.local.port.device, path_of(fabric, route)).obstacle : "";
+    if (obstacle.empty()) return true;
+    fail(id, EventType::addr_error, -ENETUNREACH,
+         concat(describe(fabric, route.local.port), " cannot reach ",
+                describe(fabric, route.remote.port), ": ", obstacle),
+         false);
+    return false;
+  }
   fail(id, EventType::addr_error, -ENETUNREACH,
        concat(near.name.view(), " and ", far.name.view(), " have different ",
               near.link_layer == far.link_layer ? "transports" : "link layers"),
        false);
   return false;
+}
+
+// Chooses the source by the host's routes, unless the id is bound. False if the step has failed.
+bool Addressing::leave_host(Id& id, Endpoint& source, Route& route,
+                            const std::optional<Attachment>& remote) {
+  const Fabric& fabric = ids_.fabric();
+  if (id.has_device) return true;
+  const std::optional<Source> chosen = route_to(fabric, id.destination);
+  if (!chosen) {
+    fail(id, EventType::addr_error, -ENETUNREACH,
+         concat(fabric.own_host().name.view(), " has no route to it",
+                remote ? concat(", which is ", describe(fabric, remote->port)) : ""),
+         false);
+    return false;
+  }
+  route.local = chosen->attachment;
+  source.address = chosen->address;
+  source.scope = id.destination.scope;
+  return true;
 }
 
 // It is hosts that answer, not programs, so a cut between processes does not show until later.

@@ -28,6 +28,7 @@ class Addressing {
  private:
   void begin(Id& id, State step, Duration timeout);
   bool find_ends(Id& id, Endpoint& source, Route& route);
+  bool leave_host(Id& id, Endpoint& source, Route& route, const std::optional<Attachment>& remote);
   DropReason obstacle_on(const Route& route) const;
   void succeed(Id& id, const Endpoint& source, const Route& route);
   void fail(Id& id, EventType event, int32_t status, std::string_view reason, bool injected);

@@ -7,6 +7,8 @@
 #include <span>
 
 #include "sim/fabric/addresses.h"
+#include "sim/fabric/interfaces.h"
+#include "sim/fabric/routes.h"
 #include "sim/os/system.h"
 #include "sim/os/text.h"
 
@@ -60,7 +62,7 @@ Attachment best_entry(const Fabric& fabric, PortId port, const Suits& suits) {
   for (uint8_t index = 0; index < length; ++index) {
     const auto entry = sim::gid_of(fabric, port, index);
     if (!entry) continue;
-    const int rank = (suits(*entry) ? 3 : 1) + (is_roce_v2(fabric, port, index) ? 1 : 0);
+    const int rank = 1 + 2 * suits(*entry, index) + (is_roce_v2(fabric, port, index) ? 1 : 0);
     if (rank > best_rank) best.gid_index = index;
     best_rank = std::max(best_rank, rank);
   }
@@ -68,23 +70,54 @@ Attachment best_entry(const Fabric& fabric, PortId port, const Suits& suits) {
 }
 
 std::optional<Attachment> owner_of(const Fabric& fabric, const Endpoint& endpoint) {
-  const ibv_gid gid = endpoint.as_gid();
-  if (const auto port = port_with_gid(fabric, gid)) {
-    return best_entry(fabric, *port, [&](const ibv_gid& entry) {
-      return std::memcmp(entry.raw, gid.raw, sizeof gid.raw) == 0;
-    });
-  }
-  for (uint32_t index = 0; index < fabric.config().device_count; ++index) {
-    const DeviceConfig& device = fabric.device(index);
-    const auto own = std::span(device.addresses).first(device.address_count);
-    if (std::ranges::count(own, endpoint.address) != 0) {
-      return Attachment{{static_cast<uint8_t>(index)}};
-    }
-  }
-  return std::nullopt;
+  auto port = port_with_gid(fabric, endpoint.as_gid());
+  if (!port) port = port_with_address(fabric, endpoint.address);
+  return port ? std::optional(attachment_of(fabric, *port, endpoint.address)) : std::nullopt;
 }
 
 }  // namespace
+
+Attachment attachment_of(const Fabric& fabric, PortId port, const IpAddress& address,
+                         GidType type) {
+  return best_entry(fabric, port, [&](const ibv_gid& entry, uint8_t index) {
+    return as_ip(entry) != address ? 0 : gid_type(fabric, port, index) == type ? 2 : 1;
+  });
+}
+
+bool is_hosts_loopback(const Fabric& fabric, const Endpoint& endpoint) {
+  return fabric.is_cluster() && endpoint.is_loopback() && !owner_of(fabric, endpoint);
+}
+
+// The host's own address comes first, then a subnet that it is on, and then the default route.
+std::optional<Source> route_to(const Fabric& fabric, const Endpoint& destination) {
+  const IpAddress& far = destination.address;
+  const auto owner = owner_of(fabric, destination);
+  std::optional<Source> best;
+  int best_rank = 0;
+  fabric.for_each_port([&](PortId port) {
+    if (!fabric.own_host().has(port.device) || fabric.is_fatal(port.device)) return;
+    std::vector<InterfaceAddress> own = addresses_of(fabric, port);
+    const bool is_by_rail = is_link_local(far) || destination.family == Family::ib;
+    if (is_by_rail) {
+      const bool has_scope = fabric.has_namespaces() && destination.scope != 0;
+      const bool is_it = has_scope ? fabric.port(port).netdev_index == destination.scope
+                                   : owner && share_rail(fabric, port, owner->port);
+      own = {{as_ip(gid_of(fabric, attachment_for(fabric, port, destination.as_gid())))}};
+      if (!is_it) return;
+    }
+    for (const InterfaceAddress& address : own) {
+      const bool is_routed =
+          fabric.config().rails_are_routed && is_ipv4(address.ip) == is_ipv4(far);
+      const int rank = address.ip == far                            ? 3
+                       : is_by_rail || address.is_neighbour_of(far) ? 2
+                       : is_routed                                  ? 1
+                                                                    : 0;
+      if (rank > best_rank) best = {attachment_of(fabric, port, address.ip), address.ip};
+      best_rank = std::max(best_rank, rank);
+    }
+  });
+  return best;
+}
 
 Endpoint Endpoint::wildcard(Family family) {
   Endpoint endpoint{.family = family};
@@ -111,25 +144,24 @@ bool Endpoint::is_loopback() const {
 }
 
 bool Endpoint::is_link_local() const {
-  return family == Family::ipv6 && address[0] == 0xfe && (address[1] & 0xc0) == 0x80;
+  return family == Family::ipv6 && sim::is_link_local(address);
 }
 
 std::string describe(const Endpoint& endpoint) {
-  if (endpoint.family != Family::ipv4) {
-    return concat("[", sim::describe(endpoint.as_gid()), "]:", endpoint.port);
-  }
-  const auto octets = std::span(endpoint.address).subspan(kIpv4Offset);
-  return concat(octets[0], ".", octets[1], ".", octets[2], ".", octets[3], ":", endpoint.port);
+  return endpoint.family == Family::ipv4
+             ? concat(sim::describe(endpoint.address), ":", endpoint.port)
+             : concat("[", sim::describe(endpoint.as_gid()), "]:", endpoint.port);
 }
 
 Attachment attachment_for(const Fabric& fabric, PortId port, const ibv_gid& peer) {
-  return best_entry(fabric, port,
-                    [&](const ibv_gid& entry) { return is_ipv4(entry) == is_ipv4(peer); });
+  return best_entry(fabric, port, [&](const ibv_gid& entry, uint8_t) {
+    return is_ipv4(entry) == is_ipv4(peer) ? 1 : 0;
+  });
 }
 
 std::optional<Attachment> first_attachment(const Fabric& fabric, const Endpoint& endpoint) {
-  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
-    const PortId port{static_cast<uint8_t>(device)};
+  for (uint32_t device = fabric.own_host().first_device; fabric.own_host().has(device); ++device) {
+    const PortId port{static_cast<uint16_t>(device)};
     if (!fabric.is_fatal(device)) return attachment_for(fabric, port, endpoint.as_gid());
   }
   return std::nullopt;
@@ -139,7 +171,8 @@ std::optional<Attachment> locate(const Fabric& fabric, const Endpoint& endpoint)
   if (const auto owner = owner_of(fabric, endpoint)) {
     return fabric.is_fatal(owner->port.device) ? std::nullopt : owner;
   }
-  return is_of_this_machine(endpoint) ? first_attachment(fabric, endpoint) : std::nullopt;
+  const bool is_own = fabric.is_cluster() ? endpoint.is_loopback() : is_of_this_machine(endpoint);
+  return is_own ? first_attachment(fabric, endpoint) : std::nullopt;
 }
 
 ibv_gid gid_of(const Fabric& fabric, Attachment attachment) {

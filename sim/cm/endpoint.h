@@ -14,9 +14,6 @@ enum class Family : uint8_t { none, ipv4, ipv6, ib };
 // The values are those of RDMA_PS_*, which are also bits 16 to 31 of a service ID.
 enum class PortSpace : uint16_t { none = 0, ipoib = 0x2, tcp = 0x106, udp = 0x111, ib = 0x13f };
 
-// Where an IPv4 address lies in its IPv6 form.
-inline constexpr size_t kIpv4Offset = 12;
-
 struct Endpoint {
   Family family = Family::none;
   PortSpace space = PortSpace::none;  // only a service ID names one
@@ -41,12 +38,26 @@ struct Attachment {
   uint8_t gid_index = 0;
 };
 
-// A device's own address leads to that device, and one of this machine to the first device that
-// has not failed. Any other leads nowhere.
+// A device's own address leads to that device. One of this machine, or in a cluster a loopback
+// address, leads to the host's first device that has not failed. Any other leads nowhere.
 std::optional<Attachment> locate(const Fabric& fabric, const Endpoint& endpoint);
 
 // As locate(), for every address of this machine.
 std::optional<Attachment> first_attachment(const Fabric& fabric, const Endpoint& endpoint);
+
+// In a cluster it stands for no device until it is resolved, as in Linux (cma_any_addr).
+bool is_hosts_loopback(const Fabric& fabric, const Endpoint& endpoint);
+
+// Where the routing table of this process's host sends an address, and from which of its own.
+struct Source {
+  Attachment attachment;
+  IpAddress address;
+};
+std::optional<Source> route_to(const Fabric& fabric, const Endpoint& destination);
+
+// The port's entry for an address, of that type if there is one.
+Attachment attachment_of(const Fabric& fabric, PortId port, const IpAddress& address,
+                         GidType type = GidType::none);
 
 // The port's own GID of the same IP family as `peer`, as RoCE needs at both ends of a path.
 Attachment attachment_for(const Fabric& fabric, PortId port, const ibv_gid& peer);

@@ -149,15 +149,13 @@ bool Manager::obey(const Rule& rule, uint32_t device) {
 
 void Manager::notice_failed_devices() {
   const Fabric& fabric = process_->fabric();
-  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
-    if (!fabric.is_fatal(device) || failed_devices_[device]) continue;
-    failed_devices_[device] = true;
+  failures_.for_each_new([&](uint32_t device) {
     ids_.for_each([&](Id& id) {
       if (!id.has_device || id.state == State::removed || id.route.local.port.device != device)
         return;
       remove_device_of(id, concat(fabric.device(device).name.view(), " has failed"));
     });
-  }
+  });
 }
 
 // The id stays, good only for destroying.

@@ -10,6 +10,7 @@
 #include "sim/cm/multicast.h"
 #include "sim/cm/own_streams.h"
 #include "sim/cm/remote_hosts.h"
+#include "sim/fabric/failure_watch.h"
 #include "sim/faults/broadcasts.h"
 
 namespace sv::sim::cm {
@@ -66,7 +67,7 @@ class Manager {
   Connections connections_;
   Multicast multicast_;
   std::set<Time> timers_;  // set and not yet run; they cannot be cancelled
-  std::bitset<kMaxDevices> failed_devices_;
+  FailureWatch failures_{process_->fabric()};
   BroadcastReader broadcasts_;
   std::shared_ptr<Process::Hook> hook_;
 };

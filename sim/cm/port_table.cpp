@@ -94,13 +94,15 @@ bool any_binding(const Fabric& fabric, Region& region, uint16_t port, Visitor vi
   return false;
 }
 
-ProcessId holder_of(const Fabric& fabric, Region& region, const Endpoint& destination,
-                    Phase phase) {
+ProcessId holder_of(const Fabric& fabric, Region& region, uint32_t host,
+                    const Endpoint& destination, Phase phase) {
   const PortEntry wanted = PortEntry::of({}, {destination}, phase);
   const auto ib = static_cast<uint64_t>(Family::ib);
   ProcessId found;
   any_binding(fabric, region, destination.port, [&](auto&, PortEntry entry) {
-    if (entry.phase != phase || entry.space != wanted.space) return false;
+    if (entry.phase != phase || entry.space != wanted.space ||
+        fabric.process(entry.process()).host != host)
+      return false;
     const bool covers =
         entry.family == wanted.family
             ? entry.digest == 0 || entry.digest == wanted.digest
@@ -159,12 +161,12 @@ void PortTable::release(Binding& binding) {
   if (binding) *std::exchange(binding.word, nullptr) = 0;
 }
 
-ProcessId PortTable::listener_for(const Endpoint& destination) const {
-  return holder_of(fabric_, region_, destination, kListening);
+ProcessId PortTable::listener_for(uint32_t host, const Endpoint& destination) const {
+  return holder_of(fabric_, region_, host, destination, kListening);
 }
 
-bool PortTable::is_bound(const Endpoint& destination) const {
-  return static_cast<bool>(holder_of(fabric_, region_, destination, kBound));
+bool PortTable::is_bound(uint32_t host, const Endpoint& destination) const {
+  return static_cast<bool>(holder_of(fabric_, region_, host, destination, kBound));
 }
 
 Binding PortTable::take(const Claim& claim, bool listening, Binding replaced) {
@@ -191,7 +193,9 @@ PortTable::Attempt PortTable::attempt(PortEntry wanted, uint16_t port, Binding r
 
   Attempt result;
   const bool beaten = any_binding(fabric_, region_, port, [&](auto& word, PortEntry other) {
-    if (&word == &mine || &word == replaced.word || other.space != wanted.space) return false;
+    if (&word == &mine || &word == replaced.word || other.space != wanted.space ||
+        fabric_.process(other.process()).host != fabric_.own_host_index())
+      return false;
     const int error = alone ? EADDRINUSE : wanted.conflict_with(other);
     if (error == 0) return false;
     uint64_t seen = other.word();

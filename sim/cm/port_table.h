@@ -1,4 +1,4 @@
-// Which process has bound which port.
+// Which process has bound which port. Each host has a port space of its own.
 //
 // A binding is one word, so there is no lock to die with: the bindings of a dead process are free.
 // A claim is published as tentative, checked against the others, then confirmed. A rival may erase
@@ -42,9 +42,9 @@ class PortTable {
   void release(Binding& binding);
 
   // None if nobody listens there.
-  ProcessId listener_for(const Endpoint& destination) const;
+  ProcessId listener_for(uint32_t host, const Endpoint& destination) const;
   // Whether an id that does not listen holds that address.
-  bool is_bound(const Endpoint& destination) const;
+  bool is_bound(uint32_t host, const Endpoint& destination) const;
 
  private:
   struct Attempt;

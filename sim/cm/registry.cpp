@@ -13,8 +13,13 @@ constexpr uint32_t kMaxIds = 1U << 20;
 }  // namespace
 
 Identity Registry::identity_of(const Id& id) const {
-  if (id.has_connection()) return id.self.identity;
-  return sim::identity_of(fabric_, self_, id.route.local.port);
+  if (!id.has_connection()) {
+    return sim::identity_of(fabric_, self_,
+                            id.has_device ? id.route.local.port : fabric_.first_own_port());
+  }
+  Identity identity = id.self.identity;
+  identity.peer = id.route.remote.port;
+  return identity;
 }
 
 Id& Registry::create(Channel& channel, PortSpace space, uint8_t qp_type) {

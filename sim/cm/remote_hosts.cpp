@@ -33,7 +33,7 @@ bool RemoteHosts::find_listener(Id& id) {
     return false;
   }
   // Whoever listens now: the server may have been started again since the last try.
-  const ProcessId server = ports_.listener_for(id.destination);
+  const ProcessId server = ports_.listener_for(host_of(id), id.destination);
   if (server || !fabric.is_alive(id.peer.process)) {
     id.peer = {.process = server, .identity = {.port = id.route.remote.port}};
     if (server) id.peer.identity = identity_of(fabric, server, id.route.remote.port);
@@ -53,8 +53,8 @@ bool RemoteHosts::expects_listener(const Id& id) const {
   const FabricConfig& config = ids_.fabric().config();
   return config.allows(Allowance::late_listener) && config.schedule == Schedule::eager &&
          !config.virtual_clock && ids_.fabric().now() < id.give_up_at &&
-         !ports_.listener_for(id.destination) &&
-         (ports_.is_bound(id.destination) || is_connected_to(id.destination));
+         !ports_.listener_for(host_of(id), id.destination) &&
+         (ports_.is_bound(host_of(id), id.destination) || is_connected_to(id.destination));
 }
 
 bool RemoteHosts::is_connected_to(const Endpoint& place) const {

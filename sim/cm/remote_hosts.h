@@ -26,6 +26,9 @@ class RemoteHosts final : public Network {
   void mourn(ProcessId peer);
 
  private:
+  uint32_t host_of(const Id& id) const {
+    return ids_.fabric().host_of(id.route.remote.port.device);
+  }
   bool expects_listener(const Id& id) const;
   bool is_connected_to(const Endpoint& place) const;
   bool find_listener(Id& id);

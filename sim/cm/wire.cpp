@@ -19,7 +19,7 @@ std::optional<CmMessage> step_of(const Message& message) {
 // Shared memory can be scribbled on.
 bool is_sound(const Fabric& fabric, const Message& message) {
   const auto exists = [&](PortId port) {
-    return port.device < fabric.config().device_count &&
+    return port.device < fabric.config().device_count() &&
            port.number - 1U < fabric.device(port.device).ports;
   };
   return exists(message.route.local.port) && exists(message.route.remote.port) &&
@@ -56,8 +56,9 @@ DropReason Wire::send(Message message) {
 bool Wire::survives_rules(Message& message, Direction direction) {
   const auto step = step_of(message);
   if (!step) return true;
-  const Firing rule = ask_rules(process_, *step, direction,
-                                direction == Direction::out ? message.from : message.to);
+  End party = direction == Direction::out ? message.from : message.to;
+  party.identity.peer = (direction == Direction::out ? message.to : message.from).identity.port;
+  const Firing rule = ask_rules(process_, *step, direction, party);
   if (!rule) return true;
   switch (rule->action) {
     case Action::drop:

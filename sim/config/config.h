@@ -7,15 +7,16 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "sim/config/allowances.h"
 #include "sim/config/fixed_text.h"
 #include "sim/config/time.h"
+#include "sim/config/topology.h"
 
 namespace sv::sim {
 
-inline constexpr uint32_t kMaxDevices = 16;
-inline constexpr uint32_t kMaxPorts = 4;
 inline constexpr uint32_t kMaxAddresses = 6;
 
 // Two values of Limits::memlock.
@@ -66,6 +67,7 @@ struct Capabilities {
   bool multicast = true;
   bool timestamps = true;
   bool solicited_arming = true;
+  bool dmabuf = false;  // a memfd stands in for a GPU's memory, which Linux would refuse
   bool immediate_data = true;
 
   bool operator==(const Capabilities&) const = default;
@@ -144,12 +146,17 @@ constexpr uint32_t bytes_of(ibv_mtu mtu) { return 128U << mtu; }
 enum class LinkLayer : uint8_t { infiniband, ethernet };
 enum class Transport : uint8_t { infiniband, iwarp };
 
-// An entry of a RoCE port's GID table. The first two are of RoCE v2.
-enum class GidSlot : uint8_t { link_local, ipv4, link_local_v1, ipv4_v1, empty };
+// An entry of a RoCE port's GID table. The first three are of RoCE v2.
+enum class GidSlot : uint8_t { link_local, ipv4, ipv6, link_local_v1, ipv4_v1, ipv6_v1, empty };
 inline constexpr uint32_t kMaxGidSlots = 10;
 
-// An IPv6 address, or an IPv4 one in its mapped form (::ffff:a.b.c.d).
-using IpAddress = std::array<uint8_t, 16>;
+constexpr bool is_v1(GidSlot slot) { return slot > GidSlot::ipv6; }
+constexpr bool holds_ipv4(GidSlot slot) {
+  return slot == GidSlot::ipv4 || slot == GidSlot::ipv4_v1;
+}
+constexpr bool holds_ipv6(GidSlot slot) {
+  return slot == GidSlot::ipv6 || slot == GidSlot::ipv6_v1;
+}
 
 struct DeviceConfig {
   FixedText<63> name{"shadow0"};
@@ -159,15 +166,18 @@ struct DeviceConfig {
   ibv_mtu mtu = IBV_MTU_4096;
   uint32_t ports = 1;
   uint32_t address_count = 0;
-  std::array<IpAddress, kMaxAddresses> addresses{};  // its own, beside the machine's
+  std::array<InterfaceAddress, kMaxAddresses> addresses{};  // of its first port
   uint32_t gid_count = 2;
   std::array<GidSlot, kMaxGidSlots> gids{GidSlot::link_local, GidSlot::ipv4};
+  LinkConfig link;
+  Placement placement;  // in a cluster
   Limits limits;
   Capabilities capabilities;
   Behaviour behaviour;
   Allowances allowances = kAllAllowances;
 
   bool allows(Allowance allowance) const { return allowances[static_cast<size_t>(allowance)]; }
+  std::span<const GidSlot> gid_slots() const { return std::span(gids).first(gid_count); }
   bool is_iwarp() const { return transport == Transport::iwarp; }
   bool is_roce() const { return link_layer == LinkLayer::ethernet && !is_iwarp(); }
   bool can_reach(const DeviceConfig& other) const {
@@ -190,12 +200,16 @@ struct FabricConfig {
   Schedule schedule = Schedule::eager;
   double time_scale = 1;       // multiplies ACK, RNR and connection-manager timeouts
   bool virtual_clock = false;  // time moves only when the program advances it
-  uint32_t device_count = 1;
-  std::array<DeviceConfig, kMaxDevices> devices{};
+  bool rails_are_routed = true;
+  HostNetwork network = HostNetwork::automatic;
+  std::vector<DeviceConfig> devices = std::vector<DeviceConfig>(1);  // host by host
+  std::vector<HostConfig> hosts;  // none: every process sees every device
+
+  uint32_t device_count() const { return static_cast<uint32_t>(devices.size()); }
 
   // For what is of no one device, such as an event channel: any device can turn it off.
   bool allows(Allowance allowance) const {
-    for (uint32_t index = 0; index < device_count; ++index) {
+    for (uint32_t index = 0; index < device_count(); ++index) {
       if (!devices[index].allows(allowance)) return false;
     }
     return true;

@@ -17,18 +17,21 @@ enum class Point : uint8_t { wr, recv, packet, cqe, call, cm, time };
 inline constexpr size_t kPointCount = 7;
 
 enum class Action : uint8_t {
-  fail,        // wr, recv: `status`. cm: the step ends in `cm_event`
-  set_errno,   // call: `error_number`
-  drop,        // packet, cm
-  delay,       // wr, recv, packet, cqe, call, cm: by `duration`; what follows waits behind it
-  duplicate,   // packet, cqe, cm
-  reorder,     // packet: the next one overtakes it
-  corrupt,     // packet: lost to the ICRC, or delivered with a bit flipped if `silent`
-  rnr,         // recv
-  hold,        // cqe: `until` a moment, and for `duration` at most
-  stale,       // cqe: one that names no outstanding WR comes first
-  reject,      // cm: `reject_reason`
-  disconnect,  // cm, time: established connections end
+  fail,          // wr, recv: `status`. cm: the step ends in `cm_event`
+  set_errno,     // call: `error_number`
+  drop,          // packet, cm
+  delay,         // wr, recv, packet, cqe, call, cm: by `duration`; what follows waits behind it
+  duplicate,     // packet, cqe, cm
+  reorder,       // packet: the next one overtakes it
+  corrupt,       // packet: lost to the ICRC, or delivered with a bit flipped if `silent`
+  rnr,           // recv
+  hold,          // cqe: `until` a moment, and for `duration` at most
+  stale,         // cqe: one that names no outstanding WR comes first
+  reject,        // cm: `reject_reason`
+  disconnect,    // cm, time: established connections end
+  delay_return,  // call: by `duration`, after it has done its work
+  interrupt,     // call: `duration` later, a signal breaks into the thread's wait
+  kill,          // call: the process dies
   // The rest can be done at any point.
   qp_error,  // with QP_FATAL
   cq_overrun,
@@ -39,6 +42,14 @@ enum class Action : uint8_t {
   partition,    // `from`, `to`, `one_way`, for `duration`
   host_down,    // the target falls silent, for `duration`
   device_fatal,
+  device_reset,    // its QPs fail, and it works again after `duration`
+  device_remove,   // for `duration`
+  device_add,      // also one that has failed
+  host_crash,      // its processes are killed, and it is silent for `duration`
+  host_freeze,     // they are stopped, likewise
+  link_change,     // `port`, `link`, for `duration`
+  address_remove,  // `port`, `address`, for `duration`
+  address_add,     // `port`, `address`
 };
 
 enum class PacketKind : uint8_t { data, ack, nak, read_response };
@@ -76,6 +87,9 @@ struct Party {
   };
 
   std::bitset<kMaxDevices> devices;       // by index in the fabric
+  uint32_t port = 0;                      // 0: any
+  std::bitset<kMaxDevices> peer_devices;  // at the other end of a connection
+  uint32_t peer_port = 0;
   std::optional<uint32_t> process_order;  // from 1, by first use of the fabric
   FixedText<63> process_name;             // the last part of argv[0]
   std::optional<uint32_t> rank;           // as its launcher numbers it
@@ -120,6 +134,14 @@ struct Selector {
   bool operator==(const Selector&) const = default;
 };
 
+struct LinkChange {
+  std::optional<uint8_t> speed;
+  std::optional<uint8_t> width;
+  std::optional<uint64_t> rate;
+
+  bool operator==(const LinkChange&) const = default;
+};
+
 struct Rule {
   FixedText<95> name;    // may be empty
   FixedText<159> place;  // "file:line", for messages
@@ -128,7 +150,8 @@ struct Rule {
 
   Point on = Point::wr;
   Duration at{};  // of a time rule: since a device was first opened, or since arming if later
-  Match match;    // a time rule acts on all that match.party and match.qp_types pick
+  std::optional<Duration> period;  // after which it fires again, up to selector.times in all
+  Match match;  // a time rule acts on all that match.party and match.qp_types pick
   Selector selector;
 
   Action action = Action::fail;
@@ -145,6 +168,8 @@ struct Rule {
   Party from;
   Party to;
   bool one_way = false;
+  LinkChange link;
+  std::optional<InterfaceAddress> address;  // none: all that the port has, or has lost
 
   bool operator==(const Rule&) const = default;
 };

@@ -11,7 +11,7 @@ ListedQp::ListedQp(std::shared_ptr<Process> process, uint32_t device, ibv_qp_typ
       number_(process_->numbers().take()) {
   context_->kind = Numbered::qp;
   context_->type = type;
-  context_->port = {static_cast<uint8_t>(device)};
+  context_->port = {static_cast<uint16_t>(device)};
   context_->qpn = number_;
   context_->mtu = bytes_of(process_->fabric().device(device).mtu);
 }

@@ -1,7 +1,9 @@
 #include "sim/device/paths.h"
 
 #include "sim/fabric/addresses.h"
+#include "sim/fabric/routes.h"
 #include "sim/log/notes.h"
+#include "sim/log/sites.h"
 #include "sim/os/error.h"
 
 namespace sv::sim {
@@ -14,8 +16,9 @@ constexpr std::string_view kOtherRun =
 // Linux finds a RoCE peer's MAC address when the path is given (ib_resolve_eth_dmac). That of a
 // group, or of a link-local address of RoCE v1, follows from the GID.
 void resolve_neighbour(const Fabric& fabric, PortId port, const ibv_global_route& route) {
-  const bool is_link_local = route.dgid.raw[0] == 0xfe && route.dgid.raw[1] == 0x80;
-  if (is_multicast(route.dgid) || (is_link_local && !is_roce_v2(fabric, port, route.sgid_index))) {
+  const IpAddress destination = as_ip(route.dgid);
+  if (is_multicast(route.dgid) ||
+      (is_link_local(destination) && !is_roce_v2(fabric, port, route.sgid_index))) {
     return;
   }
   const ibv_gid source = gid_of(fabric, port, route.sgid_index).value_or(ibv_gid{});
@@ -24,10 +27,24 @@ void resolve_neighbour(const Fabric& fabric, PortId port, const ibv_global_route
            ") and grh.dgid (", describe(route.dgid), ") are of different IP families");
   }
   // The unspecified address leads to the machine itself.
-  const bool is_unspecified =
-      (route.dgid.global.subnet_prefix | route.dgid.global.interface_id) == 0;
-  if (!is_unspecified && !port_with_gid(fabric, route.dgid)) {
-    refuse(ETIMEDOUT, "grh.dgid is ", describe(route.dgid), kOtherRun);
+  if (destination == IpAddress{}) return;
+  const auto refuse_as = [&](int error, std::string_view reason) {
+    refuse(error, "grh.dgid is ", describe(route.dgid), reason);
+  };
+  // Beyond its own subnet, it is the router's address that the port asks for.
+  if (!is_on_link(fabric, port, destination)) {
+    if (fabric.config().rails_are_routed) return;
+    refuse_as(ENETUNREACH, concat(", which is outside the subnet of ", describe(fabric, port),
+                                  ", and the rails are separate"));
+  }
+  const auto owner = port_with_gid(fabric, route.dgid);
+  if (!owner) refuse_as(ETIMEDOUT, kOtherRun);
+  if (!share_rail(fabric, port, owner.value_or(port))) {
+    refuse_as(ETIMEDOUT,
+              concat(", of ", describe(fabric, owner.value_or(port)),
+                     ", which is not on the rail of ", describe(fabric, port),
+                     is_link_local(destination) ? "; a link-local GID does not reach another subnet"
+                                                : ""));
   }
 }
 
@@ -38,7 +55,7 @@ PortId checked_port(const Fabric& fabric, uint32_t device, uint32_t number) {
   if (number < 1 || number > ports) {
     refuse(EINVAL, "there is no port ", number, ": the device has ", ports, ", numbered from 1");
   }
-  return {static_cast<uint8_t>(device), static_cast<uint8_t>(number)};
+  return {static_cast<uint16_t>(device), static_cast<uint8_t>(number)};
 }
 
 hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& attributes) {
@@ -53,6 +70,7 @@ hw::Path checked_path(const Fabric& fabric, uint32_t device, const ibv_ah_attr& 
     refuse(EINVAL, "an address on a RoCE port needs a GRH: set is_global and grh.dgid");
   }
   const ibv_global_route& route = attributes.grh;
+  note_demand(fabric, Demand::gid_entries, route.sgid_index + 1);
   if (!gid_of(fabric, port, route.sgid_index)) {
     // As rdma_get_gid_attr() in Linux.
     refuse(route.sgid_index < gid_table_length(fabric.device(device)) ? ENODATA : EINVAL,
@@ -81,10 +99,13 @@ void hint_unknown_address(Fabric& fabric, ProcessId owner, PortId port, uint32_t
                           const hw::Path& path) {
   const bool by_lid = fabric.device(port.device).link_layer == LinkLayer::infiniband &&
                       (!path.global || port_with_gid(fabric, path.gid));
+  const auto [other, obstacle] = route_of(fabric, port.device, path);
   note(fabric, {.kind = NoteKind::hint, .owner = owner, .qp = qp},
        concat("QP ", qp, " is aimed at ",
               by_lid ? concat("LID ", Hex{path.lid}) : concat("GID ", describe(path.gid)),
-              kOtherRun));
+              other ? concat(", which is ", describe(fabric, *other),
+                             ". Its packets are lost: ", obstacle)
+                    : std::string(kOtherRun)));
 }
 
 }  // namespace sv::sim

@@ -9,7 +9,9 @@
 #include "sim/device/qp_errors.h"
 #include "sim/device/transitions.h"
 #include "sim/fabric/addresses.h"
+#include "sim/fabric/routes.h"
 #include "sim/log/event_log.h"
+#include "sim/log/sites.h"
 #include "sim/os/error.h"
 
 namespace sv::sim {
@@ -38,6 +40,8 @@ void QpChange::check_values() {
   at_most(IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", wanted_.min_rnr_timer, 31);
   at_most(IBV_QP_RETRY_CNT, "retry_cnt", wanted_.retry_cnt, 7);
   at_most(IBV_QP_RNR_RETRY, "rnr_retry", wanted_.rnr_retry, 7);
+  if (has(IBV_QP_MAX_QP_RD_ATOMIC))
+    note_demand(fabric_, &Limits::max_rd_atomic, wanted_.max_rd_atomic);
   at_most(IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", wanted_.max_rd_atomic, depth);
   at_most(IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", wanted_.max_dest_rd_atomic, depth);
   at_most(IBV_QP_DEST_QPN, "dest_qp_num", wanted_.dest_qp_num, hw::Qpn::kMulticast);

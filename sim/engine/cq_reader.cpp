@@ -22,7 +22,7 @@ void await_end_of_burst(const QpContext& qp) {
 
 std::shared_ptr<Shared<CqContext>> make_context(Process& process, uint32_t device) {
   auto context = std::make_shared<Shared<CqContext>>(process.arena());
-  (*context)->device = static_cast<uint8_t>(device);
+  (*context)->device = static_cast<uint16_t>(device);
   (*context)->ordinal = ++cqs_made();
   return context;
 }

@@ -17,7 +17,8 @@ SendEngine::SendEngine(Process& process, QpContext& qp, uint32_t capacity, uint3
       is_ever_lazy_(fabric_.config().schedule != Schedule::eager || behaviour().lazy_reads ||
                     behaviour().overtake_fetches || behaviour().relaxed_ordering),
       has_fast_path_(!is_ever_lazy_ && !behaviour().bytes_out_of_order &&
-                     !behaviour().early_completion && FastPath::is_wanted()) {
+                     !behaviour().early_completion && fabric_.config().rails_are_routed &&
+                     !fabric_.has_links() && FastPath::is_wanted()) {
   queue_.attributes.service = ib::service_of(qp.type);
 }
 

@@ -47,6 +47,7 @@ void Transmitter::update_attributes() {
 }
 
 void Transmitter::halt() {
+  pacer_.reset();
   completer_.reset();
   deferrals_.clear();
   busy_since_.reset();
@@ -63,6 +64,8 @@ void Transmitter::post() {
   queue_.post();
   Firing& fault = notes_[queue_.slot(offset)].fault;
   if (fault) fault.reset();
+  if (fabric_.has_links()) [[unlikely]]
+    notes_[queue_.slot(offset)].posted_at = now();
   if (!process_.rules().watches(Point::wr) || qp_.current_state() >= IBV_QPS_SQE) [[likely]]
     return;
   if (!wr_point_) wr_point_.emplace(process_, Point::wr, identity_of(fabric_, process_.id(), qp_));
@@ -192,7 +195,10 @@ bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progre
   envelope.careful = buffers.careful;
   envelope.landing = list(buffers.pieces);
   const Firing& fault = notes_[queue_.slot(queue_.next)].fault;
-  const bool is_dropped = fault && envelope.refusal == nullptr;
+  const std::optional<Time> due = fabric_.has_links() ? pace(envelope) : Time{};
+  if (due > Time{} && due > now()) [[unlikely]]
+    return queue_.pause_for(Waiting::link, *due);
+  const bool is_dropped = !due || (fault && envelope.refusal == nullptr);
   const bool is_oversize = message.count == 1 && message.length > message.mtu;
   if (qp_.is_reliable() && !state.started) envelope.execution = execution_of(message, envelope);
   state.packetized = state.packetized || link_.needs_packets(destination_, envelope);
@@ -210,9 +216,10 @@ bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progre
       state.packetized ? requester_.cut(message, part) : message;
   if (!packet) return false;
   if (is_dropped || is_oversize) {
-    log_drop(fabric_, link_.router().sender(), packet->bth.psn, DropReason::injected);
-    if (is_dropped) link_.router().blame(label_of(*fault));
-    if (is_dropped) note_drop(DropReason::injected);
+    const DropReason why = due ? DropReason::injected : DropReason::queue_full;
+    log_drop(fabric_, link_.router().sender(), packet->bth.psn, why);
+    if (is_dropped && due) link_.router().blame(label_of(*fault));
+    if (is_dropped) note_drop(why);
   } else if (!link_.send(*packet, envelope)) {
     return completer_.fail_next(IBV_WC_LOC_PROT_ERR, unmapped());
   }
@@ -231,6 +238,22 @@ net::Execution Transmitter::execution_of(const ib::Packet& message,
   const bool cannot_be_early = envelope.careful || !link_.has_room_to_land(message.count);
   return wanted == net::Execution::after_completion && cannot_be_early ? net::Execution::now
                                                                        : wanted;
+}
+
+std::optional<Time> Transmitter::pace(const net::Envelope& envelope) {
+  // One to a group, or to nowhere, takes the time of its own port.
+  const std::optional<PortId> far = link_.router().route(envelope.path);
+  if (far == port_) return Time{};
+  const bool is_fetched = far && info(envelope.opcode).fetches();
+  Time& posted_at = notes_[queue_.slot(queue_.next)].posted_at;
+  if (posted_at == Time{}) posted_at = now();
+  const std::optional<Time> due = pacer_.next_step(
+      {queue_.next.value(), posted_at, is_fetched ? *far : port_, is_fetched ? port_ : far,
+       envelope.message_length, qp_.is_reliable(), is_fetched},
+      now());
+  // If it is sent again, it starts afresh.
+  if (due <= now()) posted_at = {};
+  return due;
 }
 
 bool Transmitter::exchange(const ib::Packet& request, const net::Envelope& envelope,

@@ -6,6 +6,7 @@
 #include "sim/engine/local_buffers.h"
 #include "sim/engine/send_cqes.h"
 #include "sim/net/link.h"
+#include "sim/net/pacer.h"
 #include "sim/transport/requester.h"
 
 namespace sv::sim {
@@ -34,13 +35,15 @@ class Transmitter final : transport::SendDevice {
  private:
   struct WqeNotes {
     Firing fault;
-    Frame site;  // of the post, when checks are on
+    Frame site;      // of the post, when checks are on
+    Time posted_at;  // when links have rates or delays
   };
 
   bool send_next();
   bool holds_back(const hw::SendWqe& work);
   bool obey(Firing& fault);
   bool transmit(const hw::SendWqe& work, transport::SendQueue::Progress& state);
+  std::optional<Time> pace(const net::Envelope& envelope);
   bool exchange(const ib::Packet& request, const net::Envelope& envelope, bool can_land);
   net::Execution execution_of(const ib::Packet& message, const net::Envelope& envelope) const;
   void complete_early(const ib::Packet& write, const net::Envelope& envelope);
@@ -73,6 +76,7 @@ class Transmitter final : transport::SendDevice {
   transport::Completer completer_;
   transport::Requester requester_;
   Deferrals deferrals_;
+  net::Pacer pacer_{fabric_};
   std::vector<WqeNotes> notes_;  // by slot
   std::optional<FaultPoint> wr_point_;
   // Where no other process can change them under us.

@@ -33,7 +33,7 @@ struct CqContext {
   std::atomic<Ref<RingHeader>> ring;
   uint32_t capacity;
   uint32_t ordinal;  // from 1, by creation in its process
-  uint8_t device;
+  uint16_t device;
   bool ignores_overrun;
   bool wants_timestamps;
   std::atomic<bool> overrun;

@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 
 #include "sim/config/freedoms.h"
+#include "sim/fabric/addresses.h"
 #include "sim/fabric/contexts.h"
+#include "sim/fabric/interfaces.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
 #include "sim/os/memcheck.h"
@@ -61,10 +63,22 @@ void show_arenas(std::byte* base, uint64_t end) {
   os::show_to_memcheck(base + kLayoutBytes, std::min(end, kFabricBytes) - kLayoutBytes);
 }
 
-void format(FabricHeader& header, const FabricConfig& config) {
+void format(FabricLayout& layout, const FabricConfig& config) {
+  FabricHeader& header = layout.header;
   header.build = FixedText<63>(build_name());
   header.identity = os::random_bits();
-  header.config = config;
+  header.settings = {config.seed,
+                     config.schedule,
+                     config.time_scale,
+                     config.virtual_clock,
+                     config.rails_are_routed,
+                     config.network,
+                     config.device_count(),
+                     static_cast<uint32_t>(config.hosts.size())};
+  std::ranges::copy(config.devices, layout.device_configs.begin());
+  header.hosts[0].config.device_count = config.device_count();
+  for (size_t host = 0; host < config.hosts.size(); ++host)
+    header.hosts[host].config = config.hosts[host];
   header.supervisor = getpid();
   header.virtual_now = kVirtualEpoch;
   header.next_number_block = static_cast<uint32_t>(scramble(header.identity));
@@ -100,10 +114,15 @@ std::unique_ptr<Fabric> Fabric::create(const std::string& folder, const FabricCo
   const std::unique_ptr<const char, int (*)(const char*)> remove_draft(draft.c_str(), unlink);
 
   reserve(file, folder, 0, sizeof(FabricHeader));
+  reserve(file, folder, offsetof(FabricLayout, device_configs),
+          config.device_count() * sizeof(DeviceConfig));
+  reserve(file, folder, offsetof(FabricLayout, devices),
+          config.device_count() * sizeof(DeviceRecord));
   reserve(file, folder, sizeof(FabricLayout) + kLargestObject, 1);
   std::unique_ptr<Fabric> fabric(new Fabric(folder, file.get()));
-  fabric->config_ = with_drawn_freedoms(config);
-  format(fabric->header(), config);
+  format(fabric->layout(), config);
+  fabric->read_config();
+  set_up_ports(*fabric);
   const std::string& shared = fabric->shared_folder().path();
   mkdir(shared.c_str(), 0700);
   if (chmod(shared.c_str(), 0777) != 0 || fchmod(file.get(), 0666) != 0 ||
@@ -133,13 +152,62 @@ std::unique_ptr<Fabric> Fabric::open(const std::string& folder) {
     refuse(EPROTO, "the fabric in ", folder, " is cut short");
   }
   std::unique_ptr<Fabric> fabric(new Fabric(folder, file.get()));
-  fabric->config_ = with_drawn_freedoms(fabric->header().config);
-  fabric->config_.device_count = std::min(fabric->config_.device_count, kMaxDevices);
-  for (DeviceConfig& device : fabric->config_.devices) {
-    device.ports = std::min(device.ports, kMaxPorts);
-    device.address_count = std::min(device.address_count, kMaxAddresses);
-  }
+  fabric->read_config();
   return fabric;
+}
+
+FabricConfig Fabric::given_config() const {
+  const FabricSettings given = header().settings;
+  const auto devices =
+      std::span(layout().device_configs).first(std::clamp(given.device_count, 1U, kMaxDevices));
+  FabricConfig config{given.seed,
+                      given.schedule,
+                      given.time_scale,
+                      given.virtual_clock,
+                      given.rails_are_routed,
+                      given.network,
+                      {devices.begin(), devices.end()}};
+  for (DeviceConfig& each : config.devices) {
+    each.ports = std::min(each.ports, kMaxPorts);
+    each.address_count = std::min(each.address_count, kMaxAddresses);
+    each.gid_count = std::min(each.gid_count, kMaxGidSlots);
+    each.placement.host %= kMaxHosts;
+  }
+  for (uint32_t index = 0; index < std::min(given.host_count, kMaxHosts); ++index) {
+    config.hosts.push_back(host(index).config);
+  }
+  return config;
+}
+
+void Fabric::read_config() {
+  config_ = with_drawn_freedoms(given_config());
+  last_device_ = config_.device_count() - 1;
+  const uint32_t lids = std::max(config_.device_count(), kMaxHostDevices) * kMaxPorts;
+  first_lid_ =
+      static_cast<uint16_t>((1 + header().identity % (kFirstMulticastLid / lids - 1)) * lids);
+  settle_on(0);
+}
+
+void Fabric::settle_on(uint32_t host_index) {
+  own_host_index_ = host_index;
+  own_host_ = host(host_index).config;
+  own_host_.device_count = std::min(own_host_.device_count, kMaxHostDevices);
+}
+
+std::optional<uint32_t> Fabric::find_host(std::string_view name) const {
+  for (uint32_t index = 0; index < config_.hosts.size(); ++index) {
+    if (host_name(index) == name) return index;
+  }
+  return std::nullopt;
+}
+
+std::string Fabric::device_name(uint32_t index) const {
+  return concat(host_name(host_of(index)), is_cluster() ? "/" : "", device(index).name.view());
+}
+
+void Fabric::announce_topology() const {
+  ++header().topology_version;
+  os::wake_all(header().topology_version);
 }
 
 Time Fabric::now() const {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -31,8 +32,34 @@ class Fabric {
   FabricLayout& layout() const { return *reinterpret_cast<FabricLayout*>(base_); }
   FabricHeader& header() const { return layout().header; }
   const FabricConfig& config() const { return config_; }
-  const DeviceConfig& device(uint32_t index) const { return config_.devices[index % kMaxDevices]; }
+  // As it was given, before `chaos` drew from it.
+  FabricConfig given_config() const;
+  const DeviceConfig& device(uint32_t index) const { return config_.devices[bounded(index)]; }
   const Behaviour& behaviour(uint32_t index) const { return device(index).behaviour; }
+
+  bool is_cluster() const { return !config_.hosts.empty(); }
+  bool has_namespaces() const { return is_cluster() && config_.network == HostNetwork::namespaces; }
+  uint32_t host_of(uint32_t device_index) const { return device(device_index).placement.host; }
+  // Its place among its host's devices.
+  uint32_t slot_of(uint32_t device_index) const {
+    return (device_index - host(host_of(device_index)).config.first_device) % kMaxHostDevices;
+  }
+  // A fabric without hosts has one, with no name.
+  HostRecord& host(uint32_t index) const { return header().hosts[index % kMaxHosts]; }
+  std::string_view host_name(uint32_t index) const { return host(index).config.name.view(); }
+  std::optional<uint32_t> find_host(std::string_view name) const;
+  // After "HOST/" if there are hosts.
+  std::string device_name(uint32_t index) const;
+
+  // The host that this process is on: the first, unless it is told another.
+  void settle_on(uint32_t host_index);
+  uint32_t own_host_index() const { return own_host_index_; }
+  const HostConfig& own_host() const { return own_host_; }
+  PortId first_own_port() const { return {static_cast<uint16_t>(own_host_.first_device)}; }
+
+  // Tells those who copy addresses or routes that some have changed.
+  void announce_topology() const;
+  uint16_t first_lid() const { return first_lid_; }
 
   Time now() const;
   // A protocol timeout, shortened by time_scale.
@@ -49,18 +76,33 @@ class Fabric {
             header().rules_version.load(std::memory_order_relaxed)) == 0;
   }
 
+  bool has_links() const { return header().has_links.load(std::memory_order_relaxed); }
+
+  DeviceRecord& record_of(uint32_t device) const { return layout().devices[bounded(device)]; }
   PortRecord& port(PortId id) const {
-    return header().devices[id.device % kMaxDevices].ports[(id.number - 1U) % kMaxPorts];
+    return record_of(id.device).ports[(id.number - 1U) % kMaxPorts];
+  }
+  template <class Test>
+  std::optional<PortId> find_port(Test test) const {
+    for (uint32_t index = 0; index < config_.device_count(); ++index) {
+      for (uint32_t number = 1; number <= device(index).ports; ++number) {
+        const PortId id{static_cast<uint16_t>(index), static_cast<uint8_t>(number)};
+        if (test(id)) return id;
+      }
+    }
+    return std::nullopt;
   }
   template <class Visitor>
   void for_each_port(Visitor visit) const {
-    for (uint32_t index = 0; index < config_.device_count; ++index) {
-      for (uint32_t number = 1; number <= device(index).ports; ++number) {
-        visit(PortId{static_cast<uint8_t>(index), static_cast<uint8_t>(number)});
-      }
-    }
+    find_port([&](PortId id) {
+      visit(id);
+      return false;
+    });
   }
-  bool is_fatal(uint32_t device) const { return header().devices[device % kMaxDevices].fatal; }
+  bool is_fatal(uint32_t device) const { return record_of(device).outages != 0; }
+  bool is_removed(uint32_t device) const {
+    return (record_of(device).outages & DeviceRecord::kRemoved) != 0;
+  }
   bool is_active(PortId id) const { return !port(id).down && !is_fatal(id.device); }
 
   // False once the process has exited, been killed, called exec or closed its last device.
@@ -125,6 +167,8 @@ class Fabric {
   static constexpr size_t kLargestObject = 64 << 10;
 
   Fabric(std::string folder, int descriptor);
+  void read_config();
+  uint32_t bounded(uint32_t device) const { return std::min(device, last_device_); }
   [[gnu::cold]] std::byte* beyond_checked(uint64_t offset) const;
 
   std::string folder_;
@@ -134,6 +178,10 @@ class Fabric {
   // The file only grows, and reaches at least kLargestObject past this.
   mutable std::atomic<uint64_t> checked_bytes_ = sizeof(FabricLayout);
   FabricConfig config_;  // a copy that other processes cannot damage
+  uint32_t last_device_ = 0;
+  uint16_t first_lid_ = 0;
+  uint32_t own_host_index_ = 0;
+  HostConfig own_host_;
 };
 
 // The slots in use, free ones among them.

@@ -45,7 +45,7 @@ class Ref {
 };
 
 struct PortId {
-  uint8_t device = 0;
+  uint16_t device = 0;
   uint8_t number = 1;  // from 1, as in verbs
 
   bool operator==(const PortId&) const = default;

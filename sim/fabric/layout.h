@@ -6,6 +6,7 @@
 
 #include "sim/config/config.h"
 #include "sim/fabric/counters.h"
+#include "sim/fabric/device_record.h"
 #include "sim/fabric/life_record.h"
 #include "sim/fabric/log_records.h"
 #include "sim/fabric/process_record.h"
@@ -15,16 +16,6 @@ namespace sv::sim {
 
 // What a run can ask the device to record. Each stays on for the life of the fabric.
 enum class Recording : uint8_t { events = 1, sites = 2, checks = 4 };
-
-struct PortRecord {
-  std::atomic<bool> down;
-  std::array<std::atomic<uint64_t>, kCounters.size()> counters;
-};
-
-struct DeviceRecord {
-  std::atomic<bool> fatal;
-  std::array<PortRecord, kMaxPorts> ports;
-};
 
 struct NumberPage;
 
@@ -66,16 +57,30 @@ inline constexpr uint64_t kFabricBytes = uint64_t{8} << 30;
 inline constexpr uint64_t kExtentBytes = 256 << 10;
 inline constexpr uint32_t kNumbersPerBlock = 1024;
 
+// A FabricConfig, but for its lists.
+struct FabricSettings {
+  uint64_t seed;
+  Schedule schedule;
+  double time_scale;
+  bool virtual_clock;
+  bool rails_are_routed;
+  HostNetwork network;
+  uint32_t device_count;
+  uint32_t host_count;
+};
+
 struct FabricHeader {
   FixedText<63> build;  // first in every release, so that any build can name another's fabric
   uint64_t identity;    // random; addresses are made from it
-  FabricConfig config;
+  FabricSettings settings;
   int32_t supervisor;  // the PID of the command that made it
 
   // Read on the data path, and seldom written.
   alignas(kCacheLine) std::atomic<uint32_t> recording;
   std::atomic<uint32_t> rules_version;
-  std::atomic<uint32_t> impairments;  // not 0 once a port, a device or a path has been cut
+  std::atomic<uint32_t> impairments;       // not 0 once a port, a device or a path has been cut
+  std::atomic<bool> has_links;             // with a rate or a delay
+  std::atomic<uint32_t> topology_version;  // of addresses, speeds and what is out
   std::atomic<Time> virtual_now;
 
   alignas(kCacheLine) std::atomic<Time> first_open;  // 0 until then
@@ -86,9 +91,10 @@ struct FabricHeader {
   std::atomic<uint32_t> next_number_block;
   std::atomic<uint32_t> rule_slots_used;
   std::atomic<uint32_t> rule_ids;
+  std::atomic<uint32_t> outage_changes;
   std::atomic<uint32_t> folds;  // TrafficFolds begun
 
-  std::array<DeviceRecord, kMaxDevices> devices;
+  std::array<HostRecord, kMaxHosts> hosts;
   std::array<ProcessSlot, kMaxProcesses> processes;
   std::array<std::atomic<ProcessId>, kFabricBytes / kExtentBytes> extent_owners;
   std::array<std::atomic<NumberBlock>, (1 << 24) / kNumbersPerBlock> number_blocks;
@@ -105,6 +111,8 @@ struct CmRegion {
 
 struct FabricLayout {
   FabricHeader header;
+  alignas(4096) std::array<DeviceConfig, kMaxDevices> device_configs;
+  alignas(4096) std::array<DeviceRecord, kMaxDevices> devices;
   alignas(4096) std::array<ProcessRecord, kMaxProcesses> processes;
   alignas(4096) std::array<RuleRecord, kMaxRules> rules;
   alignas(4096) std::array<LifeRecord, kMaxLives> lives;

@@ -43,6 +43,7 @@ struct LifeRecord {
   std::optional<uint32_t> rank;
   std::array<uint32_t, 4> runs;  // the innermost that it was started under
   FixedText<63> program;
+  FixedText<63> host;
 
   std::atomic<uint32_t> qps_made;
   std::atomic<Time> last_made;  // a verbs object

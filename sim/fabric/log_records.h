@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "hardware/formats.h"
+#include "sim/config/demands.h"
 #include "sim/config/fixed_text.h"
 #include "sim/fabric/ids.h"
 
@@ -165,6 +166,8 @@ struct LogHeader {
   FoldingTable<Note, kMaxNotes> findings;
   FoldingTable<FixedText<255>, 256> modules;
   FoldingTable<Stack, 2048> stacks;
+  std::array<std::atomic<uint64_t>, kDemandCount> demands;  // with Recording::sites
+  std::atomic<Time> last_call;
   alignas(kCacheLine) std::atomic<uint64_t> events;
   std::atomic<uint64_t> early_end;  // see event_log.h; 0 until the first failure
 };

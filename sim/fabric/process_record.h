@@ -53,7 +53,7 @@ struct KeyChunk;
 // An open device, for events that go to all. Zero when free.
 struct Listener {
   uint32_t channel : 24;
-  uint32_t device : 8;
+  uint32_t device : 8;  // its place in its host
 };
 
 struct ProcessRecord {
@@ -68,6 +68,7 @@ struct ProcessRecord {
   uint64_t guard_address;  // of a page that no other process, nor this one after exec, has mapped
   uint32_t order;          // from 1, by first use of the fabric
   uint32_t life;           // the number of its LifeRecord
+  uint32_t host;
   std::optional<uint32_t> rank;
   uint32_t key_salt;  // makes its keys differ from other processes'
   FixedText<63> name;
@@ -82,7 +83,7 @@ struct ProcessRecord {
   std::atomic<bool> has_late_events;    // see raise_late_events
   std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
 
-  std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxDevices> usage;
+  std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxHostDevices> usage;
   std::array<std::atomic<Listener>, kListeners> listeners;
   std::array<std::atomic<Ref<KeyChunk>>, kKeyChunks> key_chunks;
 

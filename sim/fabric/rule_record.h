@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "sim/config/rule.h"
-#include "sim/fabric/ids.h"
+#include "sim/fabric/device_record.h"
 
 namespace sv::sim {
 
@@ -12,6 +12,8 @@ namespace sv::sim {
 enum class Condition : uint8_t {
   on,
   device,
+  port,
+  peer,
   process,
   rank,
   qp,
@@ -38,13 +40,15 @@ struct RuleRecord {
   std::atomic<uint32_t> beaten_by;  // the rule that last fired in its place
   std::atomic<uint64_t> claimed;    // of the firings that a whole run shares
 
+  PortSet touched;  // where it has ever fired or acted
+
   // Counts the broadcasts that every process is to carry out on its own objects.
   std::atomic<uint32_t> broadcasts;
-  std::atomic<uint8_t> broadcast_device;  // of the party that fired it, unless time did
+  std::atomic<uint16_t> broadcast_device;  // of the party that fired it, unless time did
 
   // What it has cut, while `ends_at` is not 0.
   std::atomic<Time> ends_at;
-  std::atomic<uint64_t> downed_ports;  // a bit for each port of each device
+  PortSet held;
   std::atomic<uint32_t> silenced_count;
   std::array<std::atomic<uint32_t>, 64>
       silenced;  // the latest processes to fire a host_down, by order
@@ -54,7 +58,9 @@ struct RuleRecord {
     rule = next;
     furthest = Condition::on;
     beaten_by = 0;
-    matched = fired = claimed = downed_ports = 0;
+    matched = fired = claimed = 0;
+    held.clear();
+    touched.clear();
     broadcasts = silenced_count = 0;
     broadcast_device = 0;
     for (auto& process : silenced) process = 0;

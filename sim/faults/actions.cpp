@@ -88,8 +88,8 @@ bool act_on_own_qps(Process& process, const Rule& rule, std::optional<uint32_t> 
 bool raise_on_own_ports(Process& process, const Rule& rule) {
   Fabric& fabric = process.fabric();
   bool acted = false;
-  for (uint32_t device = 0; device < fabric.config().device_count; ++device) {
-    const PortId port{static_cast<uint8_t>(device), static_cast<uint8_t>(std::max(rule.port, 1U))};
+  for (uint32_t device = fabric.own_host().first_device; fabric.own_host().has(device); ++device) {
+    const PortId port{static_cast<uint16_t>(device), static_cast<uint8_t>(std::max(rule.port, 1U))};
     if (!picks(rule.match.party, identity_of(fabric, process.id(), port))) continue;
     raise_port_event(fabric, port, rule.event, process.id());
     acted = true;
@@ -108,7 +108,7 @@ void perform(Process& process, const ArmedRule& rule, const FaultTarget& target)
   const RuleHold hold = rule.hold();
   if (is_impairment(rule.action)) {
     begin_impairment(fabric, rule, hold, &target.party);
-    if (rule.action == Action::device_fatal) fail_own_qps(process, target.party.port.device);
+    if (fabric.is_fatal(target.party.port.device)) fail_own_qps(process, target.party.port.device);
   } else if (is_for_connection_manager(rule.action)) {
     if (!hold.is_armed()) return;
     rule.record->broadcast_device = target.party.port.device;

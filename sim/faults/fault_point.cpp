@@ -1,11 +1,9 @@
 #include "sim/faults/fault_point.h"
 
-#include "sim/fabric/virtual_time.h"
 #include "sim/faults/actions.h"
 #include "sim/faults/rulebook.h"
 #include "sim/log/sites.h"
 #include "sim/log/stack.h"
-#include "sim/os/error.h"
 #include "sim/os/hash.h"
 #include "sim/process/process.h"
 
@@ -119,6 +117,8 @@ Firing FaultPoint::decide(const Occasion& occasion, std::span<std::atomic<uint64
          .subject = {party_.process, party_.qp},
          .program = party_.program,
          .frame = has_caller(point_) ? calling_site(fabric) : Frame{}});
+    if (point_ == Point::wr) note_demand(fabric, &Limits::max_msg_size, occasion.length);
+    if (point_ == Point::call) note_call(fabric, static_cast<Verb>(occasion.kind));
   }
   const Candidates& candidates = candidates_for(occasion);
   if (!candidates.hull.holds(occasion.length, occasion.wr_id.value_or(0))) return nullptr;
@@ -188,31 +188,9 @@ bool FaultPoint::selects(const ArmedRule& rule, const ArmedRule* winner, Tally& 
   }
   if (selector.per_run && rule.record->claimed++ >= selector.times) return false;
   ++tally.fired;
+  rule.record->touched.add(party_.port);
   count_firing(fabric, rule.hold(), {party_.process, party_.qp}, number);
   return true;
-}
-
-int obey_at_call(Process& process, const ArmedRule& rule, const Identity& party, QpContext* qp) {
-  if (rule.action == Action::set_errno) return rule.error_number;
-  if (rule.action != Action::delay) {
-    perform(process, rule, {party, process.id(), qp});
-  } else if (process.fabric().config().virtual_clock) {
-    advance_time(process.fabric(), rule.duration.value_or(Duration{}));
-  } else {
-    os::sleep_for(rule.duration.value_or(Duration{}));
-  }
-  return 0;
-}
-
-void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp,
-               std::optional<ibv_qp_state> qp_state) {
-  if (!process.rules().watches(verb)) return;
-  const Firing rule = FaultPoint(process, Point::call, party)
-                          .decide({.kind = static_cast<uint8_t>(verb), .qp_state = qp_state});
-  if (!rule) return;
-  if (const int number = obey_at_call(process, *rule, party, qp)) {
-    throw Error(number, injected_by(*rule).text, true);
-  }
 }
 
 }  // namespace sv::sim

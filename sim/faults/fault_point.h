@@ -83,12 +83,4 @@ class FaultPoint {
   std::map<uint32_t, Tally> tallies_;
 };
 
-// Asks the `call` point of a verb that is off the data path, and does what fires: sleeps for a
-// delay, performs a device action, throws sim::Error for an errno.
-void pass_call(Process& process, Verb verb, const Identity& party, QpContext* qp = nullptr,
-               std::optional<ibv_qp_state> qp_state = {});
-
-// The same for a firing already decided; it gives the errno, or 0.
-int obey_at_call(Process& process, const ArmedRule& rule, const Identity& party, QpContext* qp);
-
 }  // namespace sv::sim

@@ -14,6 +14,7 @@ struct Identity {
   uint32_t qp = 0;  // its ordinal; 0 if there is none
   uint8_t qp_type = 0;
   std::optional<uint32_t> rank;
+  PortId peer{.number = 0};  // the port at the other end, if it is connected
 };
 
 Identity identity_of(const Fabric& fabric, ProcessId process, PortId port);

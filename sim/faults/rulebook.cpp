@@ -39,8 +39,8 @@ std::string_view failed_key(const RuleStatus& status) {
     return match.min_length == 0 && match.max_length == UINT64_MAX ? "wr_id" : "wr_id and length";
   }
   static constexpr auto kKeys =
-      std::to_array<std::string_view>({"", "device", "process", "rank", "qp", "qp_type", "",
-                                       "qp_state", "opcode", "signaled", "site"});
+      std::to_array<std::string_view>({"", "device", "port", "peer", "process", "rank", "qp",
+                                       "qp_type", "", "qp_state", "opcode", "signaled", "site"});
   return name_in(kKeys, status.furthest);
 }
 

@@ -50,6 +50,7 @@ uint32_t begin_life(Fabric& fabric) {
     record.rank = own_rank();
     read_runs(record.runs);
     record.program = FixedText<63>(program_invocation_short_name);
+    record.host = fabric.host_name(fabric.own_host_index());
     record.pid = getpid();
     own = &record;
   }

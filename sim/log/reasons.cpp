@@ -7,7 +7,7 @@ namespace sv::sim {
 std::string_view describe(DropReason reason) {
   static constexpr auto kReasons = std::to_array<std::string_view>({
       "the answer was lost or late",
-      "its address is not on this fabric",
+      "its address is not on this fabric, or cannot be reached from its port",
       "the peer has no QP of that number: it was destroyed, or its process has gone",
       "the peer's process has exited or been killed",
       "the peer's QP is not yet in RTR, or has been reset",
@@ -27,8 +27,10 @@ std::string_view describe(DropReason reason) {
       "a stopped process holds the peer's QP",
       "its GIDs are not the pair that the peer's QP is connected with",
       "path_mtu makes its packets longer than the port's MTU",
+      "one end's GID is of RoCE v1 and the other's of v2",
+      "the queue of its receiver's port was full",
   });
-  static_assert(kReasons.size() == static_cast<size_t>(DropReason::above_port_mtu) + 1);
+  static_assert(kReasons.size() == static_cast<size_t>(DropReason::queue_full) + 1);
   return name_in(kReasons, reason);
 }
 
@@ -44,8 +46,9 @@ std::string_view describe(Waiting waiting) {
       "the peer to catch up",
       "the QP to leave SQD",
       "a message from its peer, since on iWARP the side that connected sends first",
+      "its turn on a link with a rate or a delay",
   });
-  static_assert(kReasons.size() == static_cast<size_t>(Waiting::first_message) + 1);
+  static_assert(kReasons.size() == static_cast<size_t>(Waiting::link) + 1);
   return name_in(kReasons, waiting);
 }
 

@@ -27,7 +27,7 @@ class Link {
 
   // Whether this message must go by send(), one packet at a time.
   bool needs_packets(hw::Qpn destination, const Envelope& envelope) {
-    return (is_busy() && !(envelope.execution == Execution::after_completion && is_landing())) ||
+    return (is_busy() && (envelope.execution != Execution::after_completion || !is_landing())) ||
            (process_.rules().watches(Point::packet) && is_in_reach(destination, envelope));
   }
   // The payload is copied. False if it could not be read.

@@ -4,6 +4,7 @@
 #include "sim/device/paths.h"
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/directory.h"
+#include "sim/fabric/routes.h"
 #include "sim/log/reasons.h"
 #include "sim/net/ingress.h"
 #include "sim/os/text.h"
@@ -30,19 +31,18 @@ void run_responder(const PeerAccess& access, QpContext& qp, const ib::Packet& re
   reply.dropped = lock ? DropReason::peer_in_error : DropReason::peer_stuck;
 }
 
-std::string describe_port(const Fabric& fabric, PortId port) {
-  return concat(fabric.device(port.device).name.view(), " port ", port.number);
-}
-
 }  // namespace
 
 std::optional<PortId> Router::route(const hw::Path& path) {
-  if (last_route_ && last_route_->first.lid == path.lid &&
+  const uint32_t version = fabric_.header().topology_version.load(std::memory_order_relaxed);
+  if (std::exchange(topology_version_, version) == version && last_route_ &&
+      last_route_->first.lid == path.lid &&
+      last_route_->first.source_gid_index == path.source_gid_index &&
       last_route_->first.global == path.global && same_gid(last_route_->first.gid, path.gid)) {
     return last_route_->second;
   }
   const auto port = destination_of(fabric_, sender_.identity.port.device, path);
-  if (port) last_route_ = {path, *port};
+  last_route_ = port ? std::optional(std::pair(path, *port)) : std::nullopt;
   return port;
 }
 
@@ -122,7 +122,10 @@ DropReason Router::admit(const QpContext& qp, std::optional<PortId> port, const 
   }
   const DeviceConfig& ours = fabric_.device(envelope.source_port.device);
   const DeviceConfig& theirs = fabric_.device(qp.port.device);
-  if (port ? qp.port != *port : theirs.link_layer != ours.link_layer) return DropReason::wrong_port;
+  if (port ? qp.port != *port
+           : theirs.link_layer != ours.link_layer ||
+                 !are_connected(fabric_, qp.port, envelope.source_port))
+    return DropReason::wrong_port;
   // A READ's response would be lost on its way back.
   const uint32_t longest =
       request.has(ib::kPayload) ? request.longest() : std::min(request.reth.length, qp.mtu);
@@ -137,7 +140,12 @@ DropReason Router::admit(const QpContext& qp, std::optional<PortId> port, const 
        same_gid(qp.path.gid,
                 gid_of(fabric_, envelope.source_port, envelope.path.source_gid_index)) &&
        same_gid(envelope.path.gid, gid_of(fabric_, qp.port, qp.path.source_gid_index)));
-  return has_its_gids ? DropReason::none : DropReason::wrong_gid;
+  if (!has_its_gids) return DropReason::wrong_gid;
+  const bool has_its_version =
+      !theirs.is_roce() ||
+      gid_type(fabric_, qp.port, qp.path.source_gid_index) ==
+          gid_type(fabric_, envelope.source_port, envelope.path.source_gid_index);
+  return has_its_version ? DropReason::none : DropReason::wrong_roce_version;
 }
 
 // The same delivery, with the rules, the impairments and the log.
@@ -201,11 +209,11 @@ std::string Router::describe_loss(DropReason why, hw::Qpn destination) {
   std::string text = has_culprit && why == DropReason::injected ? concat(culprit_, " dropped it")
                                                                 : std::string(describe(why));
   if (has_culprit && why != DropReason::injected) text += concat(", by ", culprit_);
-  text += concat(" (from ", describe_port(fabric_, sender_.identity.port), " to ");
+  text += concat(" (from ", describe(fabric_, sender_.identity.port), " to ");
   if (to.process == 0) return concat(text, "QP number ", Hex{destination.value()}, ")");
   if (to.rank) text += concat("rank ", *to.rank, ", ");
   return concat(text, to.program.view(), ", process ", to.process, ", QP ", to.qp, ", on ",
-                describe_port(fabric_, to.port), ")");
+                describe(fabric_, to.port), ")");
 }
 
 Router::PeerPoints* Router::points_of(hw::Qpn peer) {

@@ -17,6 +17,7 @@ class Router {
   const Endpoint& sender() const { return sender_; }
   void set_sender(const Endpoint& sender) { sender_ = sender; }
 
+  std::optional<PortId> route(const hw::Path& path);
   // `reply` is new.
   void deliver(const ib::Packet& request, const Envelope& envelope, Reply& reply);
 
@@ -39,7 +40,6 @@ class Router {
   std::string describe_loss(DropReason why, hw::Qpn destination);
 
  private:
-  std::optional<PortId> route(const hw::Path& path);
   void deliver_to_group(const ib::Packet& request, const Envelope& envelope, Reply& reply);
   DropReason deliver_to(hw::Qpn qpn, std::optional<PortId> port, const ib::Packet& request,
                         const Envelope& envelope, Reply& reply);
@@ -52,6 +52,7 @@ class Router {
   Fabric& fabric_;
   Endpoint sender_;
   std::optional<std::pair<hw::Path, PortId>> last_route_;
+  uint32_t topology_version_ = 0;               // at which that was found
   std::map<uint64_t, PeerPoints> peer_points_;  // by process order and QP ordinal
   std::pair<uint64_t, PeerPoints*> last_points_{};
   Endpoint last_peer_;

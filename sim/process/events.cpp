@@ -69,14 +69,14 @@ void raise_late_events(Fabric& fabric, ProcessId owner) {
 
 void raise_port_event(Fabric& fabric, PortId port, ibv_event_type type, ProcessId only) {
   fabric.for_each_process([&](ProcessId id) {
-    if (only && id != only) return;
+    if ((only && id != only) || fabric.process(id).host != fabric.host_of(port.device)) return;
     log_event(fabric, {.kind = EventKind::async_event,
                        .code = static_cast<uint8_t>(type),
                        .subject = {fabric.process(id).order},
                        .port = port});
     for (const auto& entry : fabric.process(id).listeners) {
       const Listener listener = entry;
-      if (listener.device == port.device) {
+      if (listener.device == fabric.slot_of(port.device)) {
         raise_event(fabric, id, {listener.channel, port.number}, type);
       }
     }

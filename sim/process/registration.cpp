@@ -79,6 +79,7 @@ void fill_record(Fabric& fabric, ProcessId id, const Self& self) {
   record.pid_namespace = pid_namespace();
   record.guard_address = self.guard_address;
   record.order = self.order;
+  record.host = fabric.own_host_index();
   record.life = begin_life(fabric);
   record.rank = life(fabric, record.life).rank;
   life(fabric, record.life).order = self.order;

@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include "sim/fabric/host_files.h"
 #include "sim/faults/impairments.h"
 #include "sim/log/crash_handlers.h"
 #include "sim/log/endings.h"
@@ -32,10 +33,23 @@ Globals& globals() {
 
 Fabric& open_fabric(Globals& state) {
   if (state.fabric) return *state.fabric;
-  const char* folder = getenv(kFabricVariable);
-  if (folder == nullptr) folder = state.remembered_folder;
-  if (folder == nullptr) refuse(ENODEV, kFabricVariable, " is not set: use `shadowverbs run`");
-  state.fabric = Fabric::open(folder);
+  const std::string_view remembered =
+      state.remembered_folder != nullptr ? state.remembered_folder.load() : "";
+  const size_t last_name = std::min(remembered.rfind('/'), remembered.size());
+  const size_t mark =
+      remembered.substr(last_name).starts_with(kHostMark) ? last_name : remembered.size();
+  const char* const named = getenv(kFabricVariable);
+  const std::string folder(named != nullptr ? named : remembered.substr(0, mark));
+  if (folder.empty()) refuse(ENODEV, kFabricVariable, " is not set: use `shadowverbs run`");
+  auto fabric = Fabric::open(folder);
+  if (fabric->is_cluster()) {
+    const std::string_view name =
+        remembered.substr(std::min(mark + kHostMark.size(), remembered.size()));
+    const auto host = name.empty() ? std::nullopt : fabric->find_host(name);
+    if (!host) refuse(ENODEV, kHostVariable, " names no host of the fabric: use `shadowverbs on`");
+    fabric->settle_on(*host);
+  }
+  state.fabric = std::move(fabric);
   return *state.fabric;
 }
 

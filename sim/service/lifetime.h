@@ -10,7 +10,7 @@ namespace sv::sim {
 // The fabric that the environment names, mapped once and for good. Throws sim::Error.
 Fabric& own_fabric();
 
-// The folder to use if the program clears its environment. It may be null, and must last.
+// The host's folder, as it was when the program started. It may be null, and must last.
 void remember_fabric(const char* folder);
 
 // Joins the fabric unless already on it; the process leaves when the last pointer goes. After a

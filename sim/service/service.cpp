@@ -51,6 +51,9 @@ void Service::run() {
 }
 
 void Service::attend() {
+  // Whoever crashed our host may be in another container, and unable to signal us.
+  if (fabric_.host(fabric_.own_host_index()).crashes != crashes_)
+    os::call(SYS_kill, getpid(), SIGKILL);
   process_.peers().answer_requests();
   if (const Time due = std::min(tend_impairments(fabric_), orphans_.tend());
       due != std::exchange(next_due_, due)) {
@@ -58,11 +61,7 @@ void Service::attend() {
   }
 
   broadcasts_.read([this](const Rule& rule, uint32_t) { return obey_broadcast(process_, rule); });
-  for (uint32_t device = 0; device < fabric_.config().device_count; ++device) {
-    if (!fabric_.is_fatal(device) || failed_devices_[device]) continue;
-    failed_devices_[device] = true;
-    fail_own_qps(process_, device);
-  }
+  failures_.for_each_new([this](uint32_t device) { fail_own_qps(process_, device); });
   if (process_.record().has_late_events.exchange(false)) {
     process_.timers().at(fabric_.now() + std::chrono::milliseconds(2), [this] {
       const PeerAccess access(process_, process_.id());

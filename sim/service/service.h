@@ -3,6 +3,7 @@
 
 #include <bitset>
 
+#include "sim/fabric/failure_watch.h"
 #include "sim/faults/broadcasts.h"
 #include "sim/net/orphans.h"
 #include "sim/process/process.h"
@@ -31,7 +32,8 @@ class Service {
   Process process_;
   BroadcastReader broadcasts_;
   net::Orphans orphans_;
-  std::bitset<kMaxDevices> failed_devices_;
+  FailureWatch failures_{fabric_};
+  const uint32_t crashes_ = fabric_.host(fabric_.own_host_index()).crashes;
   Time next_due_ = kNever;
   std::mutex working_;
   std::atomic<bool> stopping_ = false;

@@ -9,7 +9,8 @@
 
 namespace sv::sim::sysfs {
 
-// /sys/x and /dev/x are served from sys/x and dev/x in the folder that this variable names.
+// /sys/x and /dev/x are served from sys/x and dev/x in the folder that this variable names, or in
+// that of a host within it.
 inline constexpr const char* kFolderVariable = "SHADOWVERBS_FABRIC_DIR";
 
 // An empty file there, named so, for each program that was started without the preload library.

@@ -5,134 +5,177 @@
 #include <rdma/rdma_user_cm.h>
 
 #include <algorithm>
+#include <filesystem>
 
+#include "sim/fabric/hosts.h"
 #include "sim/faults/impairments.h"
-#include "sim/os/error.h"
 #include "sim/os/file_lock.h"
-#include "sim/os/system.h"
-#include "sim/sysfs/attributes.h"
+#include "sim/service/lifetime.h"
+#include "sim/sysfs/files.h"
 #include "sim/sysfs/layout.h"
+#include "sim/sysfs/pci.h"
 
 namespace sv::sim::sysfs {
 namespace {
 
-constexpr std::string_view kDevices = "/sys/class/infiniband/";
-constexpr mode_t kReadOnly = 0444;
+namespace fs = std::filesystem;
 
-long create(const std::string& path, mode_t mode) {
-  return os::call(SYS_openat, AT_FDCWD, path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                  mode);
-}
+constexpr const char* kLock = "/sysfs.lock";
+constexpr const char* kPciDevices = "/sys/bus/pci/devices/";
 
-void make_folders_above(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  if (slash == 0 || slash == std::string::npos) return;
-  const std::string folder = path.substr(0, slash);
-  if (os::call(SYS_mkdirat, AT_FDCWD, folder.c_str(), 0755) != -ENOENT) return;
-  make_folders_above(folder);
-  os::call(SYS_mkdirat, AT_FDCWD, folder.c_str(), 0755);
-}
-
-void write_file(const std::string& path, std::string_view contents, mode_t mode = kReadOnly) {
-  os::Descriptor file(create(path, mode));
-  if (!file && file.error() == ENOENT) {
-    make_folders_above(path);
-    file = os::Descriptor(create(path, mode));
-  }
-  const long result =
-      file ? os::call(SYS_write, file.get(), contents.data(), contents.size()) : -file.error();
-  if (result >= 0) return;
-  const int error = static_cast<int>(-result);
-  refuse(error, "cannot write ", path, ": ", os::describe(error));
-}
-
-void write_all(const std::string& folder, const Attributes& attributes) {
-  for (const auto& [name, text] : attributes)
-    write_file(concat(folder, "/", name), text.empty() ? text : text + "\n");
-}
-
-void write_node(const std::string& root, std::string_view name, const std::string& class_folder,
-                Attributes attributes) {
-  const dev_t number = node_number(name);
-  attributes.push_back({"dev", concat(major(number), ":", minor(number))});
-  write_all(concat(root, class_folder, name), attributes);
-  write_file(concat(root, kNodeFolder, name), "", 0666);
-}
-
-// The names in `path`, with "." and ".." worked out.
-std::vector<std::string_view> split(std::string_view path) {
-  std::vector<std::string_view> names;
-  while (!path.empty()) {
-    const std::string_view name = path.substr(0, path.find('/'));
-    path.remove_prefix(std::min(name.size() + 1, path.size()));
-    if (name == ".." && !names.empty()) names.pop_back();
-    if (name != ".." && name != "." && !name.empty()) names.push_back(name);
-  }
-  return names;
-}
-
-bool is_state(std::string_view name) { return name == "state" || name == "phys_state"; }
-
-bool is_counter(std::string_view name) {
-  return std::ranges::any_of(kCounters, [&](auto& counter) { return counter.name == name; });
+// In a cluster a class has only links, into the PCI tree.
+std::string folder_of(const Fabric& fabric, uint32_t device, std::string_view kind,
+                      std::string_view name) {
+  return fabric.is_cluster() ? concat("/sys", pci_folder_of(fabric, device), "/", kind, "/", name)
+                             : concat("/sys/class/", kind, "/", name);
 }
 
 std::string port_folder(const Fabric& fabric, PortId port) {
-  return concat(fabric.folder(), kDevices, fabric.device(port.device).name.view(), "/ports/",
-                unsigned{port.number});
+  return concat(
+      folder_of(fabric, port.device, "infiniband", fabric.device(port.device).name.view()),
+      "/ports/", unsigned{port.number});
 }
 
-void replace(const Fabric& fabric, const std::string& path, const std::string& contents) {
-  if (os::read_file(path) == contents) return;
-  const std::string draft = concat(fabric.folder(), "/draft-", Hex{os::random_bits()});
-  write_file(draft, contents);
-  os::call(SYS_renameat2, AT_FDCWD, draft.c_str(), AT_FDCWD, path.c_str(), 0);
+class HostTree {
+ public:
+  HostTree(Fabric& fabric, const std::string& root) : fabric_(fabric), root_(root), tree_(root) {}
+
+  void add_nodes() {
+    tree_.write_all("/sys/class/infiniband_verbs",
+                    {{"abi_version", concat(IB_USER_VERBS_ABI_VERSION)}});
+    add_node(kCmNode, concat("/sys/class/misc/", kCmNode),
+             {{"abi_version", concat(RDMA_USER_CM_ABI_VERSION)}});
+  }
+
+  void add_device(uint32_t device) {
+    const std::string name(fabric_.device(device).name.view());
+    const std::string node = concat(kVerbsNodePrefix, fabric_.slot_of(device));
+    if (fabric_.is_cluster()) add_pci_path(device);
+    add_node(node, add_member(device, "infiniband_verbs", node),
+             {{"ibdev", name}, {"abi_version", "1"}});
+    tree_.write_all(add_member(device, "infiniband", name), device_attributes(fabric_, device));
+    for (PortId port{static_cast<uint16_t>(device)}; port.number <= fabric_.device(device).ports;
+         ++port.number) {
+      for (const Attributes& part :
+           {fixed_port_attributes(fabric_, port), port_state_attributes(fabric_, port),
+            port_gid_attributes(fabric_, port), port_counter_attributes({})}) {
+        tree_.write_all(port_folder(fabric_, port), part);
+      }
+      if (!fabric_.is_cluster() || fabric_.config().network == HostNetwork::loopback) continue;
+      const std::string netdev(fabric_.port(port).netdev.view());
+      tree_.write_all(add_member(device, "net", netdev, fabric_.has_namespaces()),
+                      netdev_attributes(fabric_, port));
+    }
+    if (fabric_.is_removed(device)) list_device(fabric_, device, false);
+  }
+
+  // Our folders of these stand in for the machine's, so they must have what else is in those.
+  void add_the_machines() {
+    // By a way that the preload library leaves alone, as we may be on another host ourselves.
+    const std::string real = concat("/proc/self/root", kPciDevices);
+    std::error_code ignored;
+    for (const fs::directory_entry& entry : fs::directory_iterator(real, ignored)) {
+      tree_.link_out(kPciDevices + entry.path().filename().string(),
+                     (kPciDevices / fs::read_symlink(entry, ignored)).lexically_normal());
+    }
+    if (fabric_.has_namespaces())
+      tree_.link_out("/sys/class/net/lo", "/sys/devices/virtual/net/lo");
+  }
+
+ private:
+  void add_node(std::string_view name, const std::string& folder, Attributes attributes) {
+    const dev_t number = node_number(name);
+    attributes.push_back({"dev", concat(major(number), ":", minor(number))});
+    tree_.write_all(folder, attributes);
+    write_file(concat(root_, kNodeFolder, name), "", 0666);
+  }
+
+  // Gives its folder.
+  std::string add_member(uint32_t device, std::string_view kind, std::string_view name,
+                         bool in_class = true) {
+    std::string folder = folder_of(fabric_, device, kind, name);
+    if (!fabric_.is_cluster()) return folder;
+    if (in_class) tree_.link(concat("/sys/class/", kind, "/", name), folder);
+    tree_.link(folder + "/device", fs::path(folder).parent_path().parent_path());
+    return folder;
+  }
+
+  void add_pci_path(uint32_t device) {
+    for (const auto& [address, below_sys, attributes, configuration] :
+         pci_path_of(fabric_, device)) {
+      const std::string folder = "/sys" + below_sys;
+      const std::string bus = address.substr(0, address.rfind(':'));
+      const std::string bus_folder =
+          concat(fs::path(folder).parent_path().string(), "/pci_bus/", bus);
+      tree_.write_all(folder, attributes);
+      tree_.write(folder + "/config", configuration);
+      tree_.link(kPciDevices + address, folder);
+      tree_.link(folder + "/subsystem", "/sys/bus/pci");
+      tree_.link(bus_folder + "/device", fs::path(folder).parent_path());
+      tree_.link("/sys/class/pci_bus/" + bus, bus_folder);
+    }
+  }
+
+  Fabric& fabric_;
+  const std::string root_;
+  TreeWriter tree_;
+};
+
+// None unless the file is one of a port of ours. `name` is set to the rest of its path.
+std::optional<PortId> port_at(const Fabric& fabric, const std::string& path, std::string& name) {
+  return fabric.find_port([&](PortId port) {
+    if (!fabric.own_host().has(port.device)) return false;
+    const std::string mark =
+        concat("/", fabric.device(port.device).name.view(), "/ports/", port.number, "/");
+    const size_t at = path.rfind(mark);
+    if (at != std::string::npos) name = path.substr(at + mark.size());
+    return at != std::string::npos;
+  });
 }
 
 }  // namespace
 
-void write_tree(Fabric& fabric) {
-  const std::string& root = fabric.folder();
-  write_all(root + "/sys/class/infiniband_verbs",
-            {{"abi_version", concat(IB_USER_VERBS_ABI_VERSION)}});
-  write_node(root, kCmNode, "/sys/class/misc/",
-             {{"abi_version", concat(RDMA_USER_CM_ABI_VERSION)}});
+void write_tree(Fabric& fabric, uint32_t host) {
+  const std::string root = host_folder(fabric, host);
+  const std::string done = root + "/sysfs.done";
+  if (fs::exists(done)) return;
+  fs::create_directories(root);
+  const os::FileLock lock(root + kLock);
+  if (fs::exists(done)) return;
+  HostTree tree(fabric, root);
+  tree.add_nodes();
   // tmpfs lists the newest entry first, and libibverbs reverses that list twice.
-  for (uint32_t device = fabric.config().device_count; device-- > 0;) {
-    const std::string name = concat(fabric.device(device).name.view());
-    write_node(root, concat(kVerbsNodePrefix, device), "/sys/class/infiniband_verbs/",
-               {{"ibdev", name}, {"abi_version", "1"}});
-    write_all(concat(root, kDevices, name), device_attributes(fabric, device));
-  }
-  fabric.for_each_port([&](PortId port) {
-    write_all(port_folder(fabric, port), fixed_port_attributes(fabric, port));
-    write_all(port_folder(fabric, port), port_state_attributes(fabric, port));
-    write_all(port_folder(fabric, port), port_counter_attributes(fabric, port));
-  });
+  const HostConfig config = fabric.host(host).config;
+  for (uint32_t slot = config.device_count; slot-- > 0;)
+    tree.add_device(config.first_device + slot);
+  if (fabric.is_cluster()) tree.add_the_machines();
+  write_file(done, "");
 }
 
 void refresh(std::string_view path) {
-  const size_t root_length = path.rfind("/sys/");
-  if (root_length == std::string_view::npos) return;
-  const std::vector<std::string_view> names = split(path.substr(root_length));
-  if (names.empty() || !(is_state(names.back()) || is_counter(names.back()))) return;
-  const std::string root(path.substr(0, root_length));
-  std::string wanted = root;
-  for (const std::string_view name : names) wanted += concat("/", name);
-
-  const std::unique_ptr<Fabric> fabric = Fabric::open(root);
-  tend_impairments(*fabric);  // no process may be there to end a port's time down
-  fabric->for_each_port([&](PortId port) {
-    const std::string folder = port_folder(*fabric, port) + "/";
-    if (!wanted.starts_with(folder)) return;
-    // Or one reader's old value could replace another's newer one.
-    const os::FileLock lock(root + "/sysfs.lock");
-    for (const auto& [name, text] : is_state(names.back())
-                                        ? port_state_attributes(*fabric, port)
-                                        : port_counter_attributes(*fabric, port)) {
-      if (folder + name == wanted) replace(*fabric, wanted, text + "\n");
-    }
-  });
+  Fabric& fabric = own_fabric();
+  std::string name;
+  const auto port = port_at(fabric, fs::path(path).lexically_normal(), name);
+  if (!port) return;
+  const bool is_counter = name.find("counters/") != std::string::npos;
+  const bool is_gid = name.starts_with("gid");
+  tend_impairments(fabric);  // no process may be there to end a port's time down
+  if (is_gid && fabric.header().topology_version == 0) return;
+  const std::string root = host_folder(fabric, fabric.own_host_index());
+  // Or one reader's old value could replace another's newer one.
+  const os::FileLock lock(root + kLock);
+  const Attributes all = is_counter ? port_counter_attributes(read_counters(fabric, *port))
+                         : is_gid   ? port_gid_attributes(fabric, *port)
+                                    : port_state_attributes(fabric, *port);
+  const auto found = std::ranges::find(all, name, &Attribute::name);
+  if (found == all.end()) return;
+  const std::string file = concat(root, port_folder(fabric, *port), "/", name);
+  const std::string contents = found->text.empty() ? "" : found->text + "\n";
+  if (os::read_file(file) == contents) return;
+  const std::string draft = concat(root, "/draft-", Hex{os::random_bits()});
+  write_file(draft, contents);
+  os::call(SYS_renameat2, AT_FDCWD, draft.c_str(), AT_FDCWD, file.c_str(), 0);
+  os::call(SYS_unlinkat, AT_FDCWD, draft.c_str(), 0);
 }
 
 }  // namespace sv::sim::sysfs

@@ -15,7 +15,8 @@ enum class Waiting : uint8_t {
   read_slot,
   peer,
   drained,
-  first_message
+  first_message,
+  link,
 };
 
 enum class DropReason : uint8_t {
@@ -40,6 +41,8 @@ enum class DropReason : uint8_t {
   peer_stuck,
   wrong_gid,
   above_port_mtu,
+  wrong_roce_version,
+  queue_full,
 };
 
 constexpr bool is_injected(DropReason why) {

@@ -21,6 +21,8 @@ struct Program {
 Program with_localhost(const std::string& server) { return {server, server + " localhost"}; }
 
 const Program kPingpong = with_localhost("ibv_rc_pingpong -c -e -p {port}");
+const Program kAcrossHosts{kPingpong.server + " -g 0", kPingpong.server + " -g 0 {server}"};
+const Program kByAddress{kPingpong.server + " -g 3", kPingpong.server + " -g 3 {server}"};
 const Program kWrites = with_localhost("ib_write_bw -F -n 500 -s 64 -p {port}");
 const Program kRping{"rping -s -V -C 200 -a 127.0.0.1 -p {port}",
                      "rping -c -V -C 200 -a 127.0.0.1 -p {port}"};
@@ -117,6 +119,7 @@ TEST_CASE("each shipped fault trace has its effect" * doctest::test_suite("slow"
   const Effect effects[] = {
       {"address-change", kRping, "RDMA_CM_EVENT_ADDR_CHANGE"},
       {"address-error", kRping, "RDMA_CM_EVENT_ADDR_ERROR"},
+      {"address-flap", kByAddress, kRetryExceeded},
       {"bad-network", kPingpong, nullptr},
       {"brief-partition", kPingpong, nullptr},
       {"connection-rejected", kRping, "RDMA_CM_EVENT_REJECTED, error 28"},
@@ -125,9 +128,15 @@ TEST_CASE("each shipped fault trace has its effect" * doctest::test_suite("slow"
       {"cq-overrun", kPingpong, "poll CQ failed"},
       {"device-fatal", kPingpong, kFlushed},
       {"device-removal", kRping, "cma detected device removal"},
+      {"device-replug", kPingpong, kFlushed},
+      {"device-reset", kPingpong, kFlushed},
+      {"host-crash", kAcrossHosts, "SIGKILL"},
       {"host-down", kPingpong, kRetryExceeded},
+      {"host-freeze", kAcrossHosts, nullptr},
+      {"host-partition", kAcrossHosts, kRetryExceeded},
       {"late-receives", kPingpong, nullptr},
       {"late-send-completions", kPingpong, nullptr},
+      {"link-degraded", kPingpong, nullptr},
       {"local-protection-error", kPingpong, "Failed status local protection error"},
       {"lost-acks", kPingpong, kRetryExceeded},
       {"lost-wakeup", kPingpong, nullptr},
@@ -138,7 +147,9 @@ TEST_CASE("each shipped fault trace has its effect" * doctest::test_suite("slow"
       {"partition", kPingpong, kRetryExceeded},
       {"port-down", kPingpong, kRetryExceeded},
       {"port-flap", kPingpong, nullptr},
+      {"port-flapping", kPingpong, nullptr},
       {"qp-fatal", kPingpong, kFlushed},
+      {"rail-down", kAcrossHosts, kRetryExceeded},
       {"receive-too-short", kPingpong, "Failed status local length error"},
       {"receiver-not-ready", kPingpong, nullptr},
       {"registration-fails", kPingpong, "Couldn't register MR"},

@@ -109,7 +109,7 @@ TEST_CASE("bash completes subcommands, options and values") {
   CHECK(bash_offers("doc") == "doctor\n");
   CHECK(bash_offers("run --sch") == "--schedule\n");
   CHECK(bash_offers("run --schedule ''") == "eager lazy random chaos\n");
-  CHECK(bash_offers("run --profile roc") == "roce\n");
+  CHECK(bash_offers("run --profile mlx") == "mlx5\n");
   CHECK(bash_offers("run --trace " + source_path("LICEN")) == source_path("LICENSE") + "\n");
   CHECK(bash_offers("run -- ibv_devin").starts_with("ibv_devinfo"));
 }

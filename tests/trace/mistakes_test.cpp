@@ -96,7 +96,7 @@ TEST_CASE("bad values of a trace and its devices") {
           {R"("devices": [{"behaviour": {"lazy_read": true}}])", R"(did you mean "lazy_reads"?)"},
           {R"("devices": [{"behaviour": {"receive_key_status": "SUCCESS"}}])",
            "cannot be reported as SUCCESS"},
-          {R"("devices": [{"addresses": ["10.0.0.1/8"]}])", "with no prefix length"},
+          {R"("devices": [{"addresses": ["10.0.0.1/33"]}])", "must be from 1 to 32"},
           {R"("devices": [{"addresses": ["ff02::1"]}])", "not a unicast address"},
           {R"("devices": [{"addresses": "10.0.0.1"}, {"addresses": "::ffff:10.0.0.1"}])",
            "two devices have the address 10.0.0.1"},

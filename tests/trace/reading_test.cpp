@@ -70,7 +70,7 @@ TEST_CASE("the core of the format is read into the right fields") {
 TEST_CASE("a version alone gives one default device") {
   const Trace trace = load_trace("");
   CHECK(trace.config.seed == 1);
-  CHECK(trace.config.device_count == 1);
+  CHECK(trace.config.device_count() == 1);
   CHECK(trace.config.devices[0] == sim::DeviceConfig{});
   CHECK(load_trace("", {.profile = "default.json"}).config.devices[0] == sim::DeviceConfig{});
 }

@@ -15,7 +15,7 @@ sim::Rule unplaced(sim::Rule rule) {
 
 // False if the rule is refused.
 bool reads_back(const std::string& text) {
-  static const sim::FabricConfig config;
+  static const sim::FabricConfig config = load_trace("", {.hosts = 2}).config;
   std::vector<sim::Rule> rules;
   try {
     rules = parse_rules(text, "t", config);
@@ -69,6 +69,10 @@ TEST_CASE("any rule that is accepted reads back as it was written") {
       R"("until": "receive")",
       R"("reason": 8)",
       R"("port": 1)",
+      R"("speed": "QDR", "rate": "1.5Gb/s")",
+      R"("address": "10.0.0.1/8")",
+      R"("period": "1s", "times": 2)",
+      R"("match": {"host": "node2", "port": 1, "peer": "node1"})",
       R"("from": {"process": "x"}, "to": 0, "one_way": true)",
       R"("match": {"qp": 2, "qp_type": ["RC", "UD"], "process": 3})",
       R"("match": {"opcode": ["SEND", "RDMA_READ"], "length": 0})",

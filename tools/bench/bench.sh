@@ -26,6 +26,10 @@ rules_rate   send_rate      M/s      at least 0.9
 check_rate   send_rate      M/s      at least 0.33
 poll_10000   poll_1         ns       1, and both under 10 ns
 devices_run  devices_alone  ms       at most 20 ms more
+capped_rate  link_rate      Gb/s     from 0.9 to 1.1
+start_64     start_8        ms       under 2000 ms
+mesh_64      mesh_8         ms       none
+memory_64    memory_8       MiB      none
 END
 )
 names=$(awk '!seen[$1]++ { print $1 } !seen[$2]++ { print $2 }' <<<"$rows")

@@ -48,12 +48,23 @@ idle_rules() {
   echo "{\"version\": 1, \"faults\": [${rules[*]}]}"
 }
 
-# The mean milliseconds of a command, whatever its status.
+# duration TIMES COMMAND...: the mean milliseconds of a command, whatever its status.
 duration() {
   local index began=${EPOCHREALTIME/[.,]/}
-  for ((index = 0; index < 50; ++index)); do "$@" >/dev/null 2>&1 || true; done
-  echo $((${EPOCHREALTIME/[.,]/} - began)) | scale 0.00002
+  for ((index = 0; index < $1; ++index)); do "${@:2}" >/dev/null 2>&1 || true; done
+  echo $(((${EPOCHREALTIME/[.,]/} - began) / $1)) | scale 0.001
 }
+
+# The gigabits a second that a link capped at 2 delivers to four QPs.
+capped_rate() {
+  local command="ib_write_bw -F -N -q 4 -n 1000 --report_gbits -p {port}"
+  pair --trace '{"version": 1, "hosts": 2, "devices": [{"link": {"rate": "2Gb/s"}}]}' -- "$command" "$command {server}" |
+    awk '$1 == 65536 { print $4 }'
+}
+
+# cluster HOSTS COMMAND...
+cluster() { "$build/bin/shadowverbs" run --hosts "$1" --nics 8 -- "${@:2}"; }
+all_to_all() { cluster "$1" "$(dirname "$0")/../../tests/cluster/all_to_all.sh" "$build/tests/cluster/all_to_all"; }
 
 measure() {
   case $1 in
@@ -72,7 +83,12 @@ measure() {
     rules_rate) rate --trace "$(idle_rules)" ;;
     check_rate) rate --check ;;
     poll_1 | poll_10000) "$build/bin/shadowverbs" run -- "$build/tools/bench/poll_probe" "${1#poll_}" ;;
-    devices_alone) duration ibv_devices ;;
-    devices_run) duration "$build/bin/shadowverbs" run -- ibv_devices ;;
+    devices_alone) duration 50 ibv_devices ;;
+    devices_run) duration 50 "$build/bin/shadowverbs" run -- ibv_devices ;;
+    capped_rate) capped_rate ;;
+    link_rate) echo 2 ;;
+    start_8 | start_64) duration 1 cluster "${1#start_}" true ;;
+    mesh_8 | mesh_64) duration 1 all_to_all "${1#mesh_}" ;;
+    memory_8 | memory_64) all_to_all "${1#memory_}" | awk '{ print $3 }' ;;
   esac
 }

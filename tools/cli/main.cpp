@@ -178,7 +178,10 @@ void finish_output() {
 
 int main(int argc, char** argv) {
   try {
-    const int status = sv::tools::dispatch({argv + std::min(argc, 1), argv + argc});
+    std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    // Some launchers take the path of an ssh, and no more words.
+    if (std::string_view(program_invocation_short_name) == "ssh") words.insert(words.begin(), "on");
+    const int status = sv::tools::dispatch(words);
     if (status == 0) sv::tools::finish_output();
     return status;
   } catch (const std::exception& failure) {

@@ -55,7 +55,7 @@ void wait_until_fired(const sim::Fabric& fabric, uint32_t id, std::optional<sim:
 uint64_t device_counter(sim::Fabric& fabric, uint32_t device, sim::Counter counter) {
   uint64_t sum = 0;
   for (uint32_t port = 1; port <= fabric.device(device).ports; ++port) {
-    const sim::PortId id{static_cast<uint8_t>(device), static_cast<uint8_t>(port)};
+    const sim::PortId id{static_cast<uint16_t>(device), static_cast<uint8_t>(port)};
     sum += sim::read_counters(fabric, id).at(static_cast<size_t>(counter));
   }
   return sum;

@@ -2,13 +2,15 @@
 # The Debian and Ubuntu packages that each task of ./dev needs.
 
 build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libdw-dev libibverbs-dev
-  librdmacm-dev nlohmann-json3-dev valgrind)
+  libnl-route-3-dev librdmacm-dev nlohmann-json3-dev valgrind)
 # netbase writes /etc/hosts where there is none, so that "localhost" resolves.
 demo_packages=(ibverbs-utils netbase perftest)
 test_packages=("${demo_packages[@]}" binutils doctest-dev librapidcheck-dev
-  fio gdb gzip iproute2 libfabric-bin libopenmpi-dev libxml2-utils man-db mpich openmpi-bin
+  fio gdb gzip hwloc-nox infiniband-diags iproute2 libfabric-bin libopenmpi-dev libxml2-utils
+  man-db mpich openmpi-bin
   python3-jsonschema python3-pytest python3-pyverbs qperf rdmacm-utils ucx-utils util-linux zsh)
-slow_packages=(chromium clang dpkg-dev file git libclang-rt-dev qemu-system-x86 tshark)
+slow_packages=(ceph-common ceph-mon ceph-osd chromium clang dpkg-dev file git libclang-rt-dev
+  libgloo-dev procps qemu-system-x86 tshark)
 lint_packages=(clang-format git shellcheck)
 
 is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
@@ -53,4 +55,11 @@ need() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
     -o DPkg::Lock::Timeout=300 \
     -o 'DPkg::Options::=--path-include=/usr/share/doc/rdma-core*' "${offered[@]}"
+}
+
+# from_conda_forge NAME SPECIFICATION: prints the prefix in which it is installed.
+from_conda_forge() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/shadowverbs/$1
+  [[ -d $prefix/bin ]] || micromamba create -qy -p "$prefix" --override-channels -c conda-forge "$2" >&2
+  echo "$prefix"
 }

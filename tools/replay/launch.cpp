@@ -53,7 +53,7 @@ std::string why_simulated(const Document& document, const PlayOptions& options) 
   const sim::DeviceConfig claimed =
       load_trace("", {.profile = options.fabric.profile}).config.devices[0];
   const bool fits = config.devices[0] == sim::DeviceConfig{} || config.devices[0] == claimed;
-  return config.device_count == 1 && fits ? "" : "it needs devices of its own";
+  return config.device_count() == 1 && fits ? "" : "it needs devices of its own";
 }
 
 std::string explanations(const sim::Fabric& fabric) {

@@ -4,7 +4,7 @@ shadowverbs_add_tool(LINK shadowverbs_trace "${SHADOWVERBS_LIBDW}" COMMANDS repo
 target_include_directories(shadowverbs_report SYSTEM PRIVATE "${SHADOWVERBS_LIBDW_INCLUDE}")
 
 # The page is built into the command.
-set(script_files page/elements.js page/ladder.js page/depths.js page/sections.js)
+set(script_files page/elements.js page/ladder.js page/depths.js page/cluster.js page/sections.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/head.html page/style.css
                                        ${script_files})
 file(READ page/head.html head)

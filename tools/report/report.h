@@ -34,6 +34,7 @@ struct Who {
   std::string program;
   uint64_t qp = 0;
   std::string rank;  // as its launcher numbers it
+  std::string host;
 
   bool operator==(const Who&) const = default;
 };
@@ -158,6 +159,30 @@ struct SiteAccount {
   std::string build;        // the build id of the frame's module
 };
 
+// The most that the command asked of the device in one respect.
+struct DemandAccount {
+  std::string name;
+  uint64_t peak = 0;
+};
+
+struct LinkAccount {
+  std::string device;
+  uint64_t port = 0;
+  uint64_t rail = 0;
+  std::vector<std::string> addresses;
+  bool is_active = false;
+  uint64_t bytes_sent = 0;
+  uint64_t bytes_received = 0;
+  uint64_t packets_lost = 0;
+  std::vector<std::string> faults;
+};
+
+struct HostAccount {
+  std::string name;
+  std::string state;  // up, crashed or frozen
+  std::vector<LinkAccount> links;
+};
+
 struct Report {
   std::string release;
   std::string command;
@@ -182,6 +207,8 @@ struct Report {
   std::vector<std::string> left_out;
   std::vector<Ending> endings;  // those with a time first, in its order
   Hang hang;
+  std::vector<HostAccount> hosts;
+  std::vector<DemandAccount> demands;  // kept with the sites
 };
 
 }  // namespace sv::tools

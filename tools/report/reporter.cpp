@@ -10,6 +10,7 @@
 #include "tools/report/collect/endings.h"
 #include "tools/report/collect/faults.h"
 #include "tools/report/collect/hang.h"
+#include "tools/report/collect/hosts.h"
 #include "tools/report/collect/ladders.h"
 #include "tools/report/collect/waits.h"
 #include "tools/report/formats/files.h"
@@ -63,6 +64,7 @@ std::string first_cause(const Report& report) {
 
 Reporter::Reporter(sim::Fabric& fabric, ReportOptions options)
     : options_(std::move(options)),
+      fabric_(fabric),
       origin_(fabric),
       earlier_events_(fabric.header().log.events),
       symbols_(fabric),
@@ -195,6 +197,7 @@ int Reporter::finish(const RunOutcome& outcome) {
     events = sim::read_events(origin_.fabric).events;
     std::erase_if(events, [&](const auto& event) { return event.sequence < earlier_events_; });
     add_log(report, events);
+    report.hosts = read_hosts(fabric_);
   }
   print_ending(report, outcome);
   try {

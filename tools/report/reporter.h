@@ -50,6 +50,7 @@ class Reporter {
   bool wants_events() const;
 
   ReportOptions options_;
+  sim::Fabric& fabric_;
   Origin origin_;
   uint64_t earlier_events_;
   Symbols symbols_;

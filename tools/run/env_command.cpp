@@ -9,6 +9,7 @@
 #include "tools/run/fabric_options.h"
 #include "tools/run/fabrics/environment.h"
 #include "tools/run/fabrics/membership.h"
+#include "tools/run/hosts/cluster.h"
 
 namespace sv::tools {
 namespace {
@@ -31,16 +32,23 @@ std::string line_for(const Setting& setting, const std::string& format) {
 }
 
 std::vector<Setting> enter(FabricOptions options) {
-  const Trace trace = load_trace(options);
   const std::string name = options.name.value_or(kDefaultName);
+  options.name = name;
+  Trace trace = load_trace(options);
+  // A shell cannot be moved into a namespace.
+  if (trace.config.network == sim::HostNetwork::automatic)
+    trace.config.network = sim::HostNetwork::loopback;
   const std::string folder = fabric_folder(name);
   options.name.reset();
+  const std::optional<std::string> host = std::exchange(options.host, {});
   if (!repeat_flags(options).empty()) {
     const FileLock lock = lock_fabric(folder);
     if (std::filesystem::exists(folder) && !is_in_use(folder)) remove_fabric(folder);
   }
-  const Membership membership(name, trace, options.profile.has_value());
+  const Membership membership(name, trace, options.profile.has_value(), host);
   std::vector<Setting> settings = settings_to_enter(folder);
+  std::ranges::move(prepare_host(membership.fabric(), membership.host()),
+                    std::back_inserter(settings));
   membership.keep();
   if (const size_t armed = sim::list_rules(membership.fabric()).size();
       armed > trace.rules.size()) {

@@ -3,7 +3,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "sim/os/text.h"
 #include "tools/cli/error.h"
+#include "tools/trace/fields/words.h"
 
 namespace sv::tools {
 namespace {
@@ -15,6 +17,17 @@ double parse_time_scale(const std::string& text) {
     throw Error("--time-scale: '" + text + "' is not a number above 0");
   }
   return scale;
+}
+
+std::optional<uint64_t> parse_count(const std::optional<std::string>& text, const char* flag,
+                                    uint64_t most) {
+  if (!text) return std::nullopt;
+  uint64_t count = 0;
+  const char* const end = text->data() + text->size();
+  if (std::from_chars(text->data(), end, count).ptr != end || count == 0 || count > most) {
+    throw Error(sim::concat(flag, ": '", *text, "' is not a number from 1 to ", most));
+  }
+  return count;
 }
 
 }  // namespace
@@ -35,6 +48,22 @@ std::vector<Option> fabric_flags(FabricOptions& options) {
       {"--seed", "N", "The seed of all chance", &options.seed},
       {"--time-scale", "FACTOR", "Multiplies the device's ACK, RNR and connection timeouts",
        &options.time_scale},
+      {"--hosts", "N", "Make a cluster of node1 to nodeN, each with devices of its own",
+       &options.hosts},
+      {"--nics", "K", "Give each host K devices, one on each rail", &options.nics},
+      {"--rails",
+       "WIRING",
+       "Whether one rail can reach another (default routed)",
+       &options.rails,
+       {"routed", "separate"}},
+      {"--network",
+       "KIND",
+       "What a host is to sockets (default auto)",
+       &options.network,
+       {"auto", "namespaces", "loopback", "own"}},
+      {"--host", "NAME",
+       "Start on this host. On a fabric with no list of hosts, this container becomes one",
+       &options.host},
   };
 }
 
@@ -60,7 +89,19 @@ Trace load_trace(const FabricOptions& options) {
   }
   if (options.schedule) overrides.schedule = parse_schedule(*options.schedule);
   if (options.time_scale) overrides.time_scale = parse_time_scale(*options.time_scale);
-  return load_trace(options.trace.value_or(""), overrides);
+  overrides.hosts = parse_count(options.hosts, "--hosts", sim::kMaxHosts);
+  overrides.nics = parse_count(options.nics, "--nics", sim::kMaxHostDevices);
+  Trace trace = load_trace(options.trace.value_or(""), overrides);
+  sim::FabricConfig& config = trace.config;
+  if ((options.rails || options.network) && config.hosts.empty() && !options.host)
+    throw Error("--rails and --network need --hosts");
+  if (options.host && config.hosts.empty() && !options.name)
+    throw Error("--host needs --hosts, or a --fabric to join");
+  if (options.rails) config.rails_are_routed = options.rails == "routed";
+  if (options.network)
+    config.network =
+        static_cast<sim::HostNetwork>(words::host_networks().find(*options.network).value_or(0));
+  return trace;
 }
 
 }  // namespace sv::tools

@@ -18,10 +18,14 @@ struct FabricOptions {
   std::optional<std::string> schedule;
   std::optional<std::string> seed;
   std::optional<std::string> time_scale;
+  std::optional<std::string> hosts;
+  std::optional<std::string> nics;
+  std::optional<std::string> rails;
+  std::optional<std::string> network;
+  std::optional<std::string> host;
 };
 
-// --trace, --fabric, --profile, --schedule, --seed and --time-scale, bound to `options`; and the
-// words that give them again.
+// Bound to `options`; and the words that give them again.
 std::vector<Option> fabric_flags(FabricOptions& options);
 std::vector<std::string> repeat_flags(const FabricOptions& options);
 

@@ -7,6 +7,7 @@
 #include "sim/os/mappings.h"
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
+#include "tools/run/hosts/cluster.h"
 #include "tools/run/process/ports.h"
 #include "tools/run/process/supervisor.h"
 
@@ -15,17 +16,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view kPlaceholder = "{port}";
 constexpr uint16_t kAnyPort = 0;
 
 // How long a server may go on after its client has failed.
 constexpr auto kServerGrace = 500ms;
 
-std::string with_port(std::string text, uint16_t port) {
-  for (size_t at = 0; (at = text.find(kPlaceholder, at)) != std::string::npos;) {
-    text.replace(at, kPlaceholder.size(), std::to_string(port));
-  }
+std::string replaced(std::string text, std::string_view placeholder, const std::string& value) {
+  for (size_t at = 0; (at = text.find(placeholder, at)) != std::string::npos;)
+    text.replace(at, placeholder.size(), value);
   return text;
+}
+
+std::string with_port(const std::string& text, uint16_t port) {
+  return replaced(text, "{port}", std::to_string(port));
 }
 
 // None if the client need not wait.
@@ -45,7 +48,10 @@ std::optional<uint16_t> awaited_port(const PairOptions& options, uint16_t chosen
 bool is_listening(const Supervisor& supervisor, const sim::Fabric& fabric, uint16_t port,
                   const std::vector<TcpListener>& before) {
   if (sim::cm::is_listening(fabric, port)) return true;
-  std::vector<TcpListener> fresh = tcp_listeners();
+  const std::vector<pid_t> server =
+      fabric.has_namespaces() ? supervisor.processes() : std::vector<pid_t>();
+  std::vector<TcpListener> fresh =
+      tcp_listeners(server.empty() ? "self" : std::to_string(server.front()));
   std::erase_if(fresh, [&](const TcpListener& listener) {
     return (port != kAnyPort && listener.port != port) || std::ranges::count(before, listener) != 0;
   });
@@ -108,7 +114,7 @@ std::vector<Option> pair_flags(PairOptions& options) {
   return {
       {"--server", "SHELL-COMMAND",
        "Start this first, and COMMAND as its client once it listens. In both, {port} stands for a "
-       "free TCP port",
+       "free TCP port, and with --hosts {server} for the server's address",
        &options.server},
       {"--wait-for", "PORT",
        "The TCP or connection-manager port on which the server must listen, 'any' (the default) or "
@@ -134,15 +140,22 @@ void validate(const PairOptions& options) {
   awaited_port(options, 1);
 }
 
-int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, const PairOptions& options,
-             std::vector<std::string> client) {
+int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, uint32_t host,
+             const PairOptions& options, std::vector<std::string> client) {
   const PortReservation reserved = reserve_port();
-  for (std::string& word : client) word = with_port(word, reserved.port);
+  const auto filled = [&](const std::string& text) {
+    return with_port(
+        fabric.is_cluster() ? replaced(text, "{server}", address_of_host(fabric, host)) : text,
+        reserved.port);
+  };
+  std::ranges::transform(client, client.begin(), filled);
+  const bool has_others = fabric.is_cluster() && fabric.config().network != sim::HostNetwork::own;
+  client = on_host(fabric, has_others ? (host + 1) % fabric.config().hosts.size() : host, client);
   const std::optional<uint16_t> port = awaited_port(options, reserved.port);
   const std::vector<TcpListener> before = tcp_listeners();
-  const Child& server =
-      supervisor.start({"/bin/sh", "-c", with_port(options.server.value_or(""), reserved.port)},
-                       {.label = "server", .reads_input = false});
+  const Child& server = supervisor.start(
+      on_host(fabric, host, {"/bin/sh", "-c", filled(options.server.value_or(""))}),
+      {.label = "server", .reads_input = false});
 
   // A server that has turned itself into a daemon has exited, and lives on in a descendant.
   const auto is_up = [&] {

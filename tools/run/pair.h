@@ -32,8 +32,9 @@ std::vector<std::string> repeat_flags(const PairOptions& options);
 void validate(const PairOptions& options);
 
 // Returns the status of the side that was killed by a signal, or else of the first to fail. A side
-// that has to be stopped because the other has ended does not count.
-int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, const PairOptions& options,
-             std::vector<std::string> client);
+// that has to be stopped because the other has ended does not count. The server starts on `host`,
+// and the client on the next.
+int run_pair(Supervisor& supervisor, const sim::Fabric& fabric, uint32_t host,
+             const PairOptions& options, std::vector<std::string> client);
 
 }  // namespace sv::tools

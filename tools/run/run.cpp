@@ -3,11 +3,13 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "sim/faults/impairments.h"
 #include "tools/cli/error.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/quote.h"
 #include "tools/report/reporter.h"
 #include "tools/run/fabrics/membership.h"
+#include "tools/run/hosts/cluster.h"
 #include "tools/run/process/program.h"
 #include "tools/run/process/supervisor.h"
 
@@ -36,12 +38,18 @@ void end_trial(Supervisor& supervisor, const sim::Fabric& fabric) {
 
 void supervise(const RunOptions& options, Signals& signals, const Membership& membership,
                Reporter& reporter, RunOutcome& outcome) {
-  const sim::Fabric& fabric = membership.fabric();
+  sim::Fabric& fabric = membership.fabric();
+  // A host that is frozen cannot thaw itself.
+  const auto on_tick = [&] {
+    if (fabric.is_cluster()) tend_impairments(fabric);
+    reporter.poll();
+  };
   Supervisor::Plan plan{.environment = settings_to_enter(fabric.folder()),
                         .timeout = options.timeout,
-                        .on_tick = [&] { reporter.poll(); },
+                        .on_tick = on_tick,
                         .on_stop = [&] { reporter.note_endings(); }};
   plan.environment.push_back(setting_for_run(reporter.run()));
+  std::ranges::move(prepare_host(fabric, membership.host()), std::back_inserter(plan.environment));
   plan.on_timeout = [&](std::span<const pid_t> tree, bool is_deadlock) {
     reporter.time_is_up(tree);
     if (is_deadlock) return;
@@ -54,9 +62,9 @@ void supervise(const RunOptions& options, Signals& signals, const Membership& me
   warn_if_unserved(options.command[0]);
   if (const auto& server = options.pair.server) {
     warn_if_unserved(server->substr(0, server->find(' ')));
-    outcome.status = run_pair(supervisor, fabric, options.pair, options.command);
+    outcome.status = run_pair(supervisor, fabric, membership.host(), options.pair, options.command);
   } else {
-    const Child& child = supervisor.start(options.command, {});
+    const Child& child = supervisor.start(on_host(fabric, membership.host(), options.command), {});
     supervisor.wait_until(
         [&] { return child.status || (options.is_trial && supervisor.last_signal() != 0); });
     outcome.status = child.status.value_or(0);
@@ -80,8 +88,8 @@ int run(const RunOptions& options) {
   const Trace trace = options.trace ? *options.trace : load_trace(options.fabric);
 
   Signals signals;
-  Membership membership(options.fabric.name.value_or(""), trace,
-                        options.fabric.profile.has_value());
+  Membership membership(options.fabric.name.value_or(""), trace, options.fabric.profile.has_value(),
+                        options.fabric.host);
   Reporter reporter(membership.fabric(), options.report);
   RunOutcome outcome{.command = shell_join(options.command)};
   supervise(options, signals, membership, reporter, outcome);
@@ -116,7 +124,9 @@ std::string repeat_words(const RunOptions& options) {
     words.insert(words.end(), more.begin(), more.end());
   };
   if (options.trace) {
-    add(repeat_flags(FabricOptions{write_trace(*options.trace), options.fabric.name}));
+    add(repeat_flags(FabricOptions{.trace = write_trace(*options.trace),
+                                   .name = options.fabric.name,
+                                   .host = options.fabric.host}));
   } else {
     add(repeat_flags(options.fabric));
   }

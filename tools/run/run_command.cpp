@@ -35,6 +35,8 @@ Command run_command() {
             "localhost"},
            {"Test under faults, and look for misuse of verbs",
             "shadowverbs run --trace faults.json --check --timeout 60 -- ./my_test"},
+           {"Run them on two hosts of a cluster",
+            "shadowverbs run --hosts 2 --server 'rping -s' -- rping -c -a '{server}' -C 10"},
            {"Meet a run in another terminal", "shadowverbs run --fabric lab -- rping -s"}},
       .options = flags,
       .program = &options.command,

@@ -6,8 +6,10 @@
 #include <memory>
 
 #include "sim/os/error.h"
+#include "tools/report/collect/hosts.h"
 #include "tools/run/fabrics/store.h"
 #include "tools/status/status.h"
+#include "tools/trace/fields/words.h"
 
 namespace sv::tools {
 namespace {
@@ -18,9 +20,15 @@ struct Arguments {
 };
 
 FabricState state_of(sim::Fabric& fabric) {
-  FabricState state{std::filesystem::path(fabric.folder()).filename(), {}, take_snapshot(fabric)};
+  FabricState state{std::filesystem::path(fabric.folder()).filename(),
+                    {},
+                    take_snapshot(fabric),
+                    read_hosts(fabric),
+                    words::host_networks().name(static_cast<uint32_t>(fabric.config().network))};
   fabric.for_each_port([&](sim::PortId port) {
-    state.ports.push_back({std::string(fabric.device(port.device).name.view()), port.number,
+    const std::string host(fabric.host_name(fabric.host_of(port.device)));
+    if (fabric.is_cluster() && host.empty()) return;
+    state.ports.push_back({host, std::string(fabric.device(port.device).name.view()), port.number,
                            fabric.is_active(port), sim::read_counters(fabric, port)});
   });
   return state;

@@ -62,6 +62,7 @@ Node process_node(const ProcessState& process) {
                  {"pid", Node::integer(process.pid)},
                  {"program", Node::string(process.program)},
                  {"rank", process.rank.empty() ? Node{} : Node::integer(std::stoul(process.rank))},
+                 {"host", text_or_null(process.host)},
                  {"asleep_in", text_or_null(process.asleep_in)},
                  {"objects", objects},
                  {"qps", list(process.qps, qp_node)}});
@@ -72,14 +73,27 @@ Node port_node(const PortState& port) {
   for (size_t index = 0; index < port.counters.size(); ++index) {
     counters.add(sim::kCounters[index].name, Node::integer(port.counters[index]));
   }
-  return object({{"device", Node::string(port.device)},
+  return object({{"host", text_or_null(port.host)},
+                 {"device", Node::string(port.device)},
                  {"port", Node::integer(port.number)},
                  {"state", Node::string(port.active ? "ACTIVE" : "DOWN")},
                  {"counters", counters}});
 }
 
+Node host_node(const HostAccount& host) {
+  Node addresses = Node::list();
+  for (const LinkAccount& link : host.links) {
+    for (const std::string& address : link.addresses)
+      addresses.items.push_back(Node::string(address));
+  }
+  return object({{"name", Node::string(host.name)},
+                 {"state", Node::string(host.state)},
+                 {"addresses", addresses}});
+}
+
 Node fabric_node(const FabricState& fabric) {
   return object({{"name", Node::string(fabric.name)},
+                 {"hosts", list(fabric.hosts, host_node)},
                  {"ports", list(fabric.ports, port_node)},
                  {"processes", list(fabric.processes, process_node)}});
 }

@@ -6,10 +6,12 @@
 #include <vector>
 
 #include "tools/report/collect/snapshot.h"
+#include "tools/report/report.h"
 
 namespace sv::tools {
 
 struct PortState {
+  std::string host;
   std::string device;
   uint32_t number;
   bool active;
@@ -20,6 +22,8 @@ struct FabricState {
   std::string name;
   std::vector<PortState> ports;
   std::vector<ProcessState> processes;
+  std::vector<HostAccount> hosts;
+  std::string_view network;
 };
 
 inline constexpr auto kObjectNames =

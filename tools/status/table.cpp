@@ -66,19 +66,29 @@ std::string status_table(const FabricState& fabric) {
   std::vector<Row> ports{{"PORT", "STATE", "COUNTERS"}};
   for (const ProcessState& process : fabric.processes) {
     processes.push_back({concat(process.order), concat(process.pid),
-                         process.program + (process.rank.empty() ? "" : ", rank " + process.rank),
+                         process.program + (process.rank.empty() ? "" : ", rank " + process.rank) +
+                             (process.host.empty() ? "" : " on " + process.host),
                          std::string(process.asleep_in.empty() ? "-" : process.asleep_in),
                          tally(process.objects, [](size_t index) { return kObjectNames[index]; })});
     for (const QpState& qp : process.qps) qps.push_back(qp_row(process, qp));
   }
+  std::vector<Row> hosts{{"HOST", "STATE", concat("ADDRESSES (", fabric.network, ")")}};
+  for (const HostAccount& host : fabric.hosts) {
+    hosts.push_back({host.name, host.state, ""});
+    for (const LinkAccount& link : host.links) {
+      for (const std::string& address : link.addresses)
+        hosts.back()[2] += (hosts.back()[2].empty() ? "" : " ") + address;
+    }
+  }
   for (const PortState& port : fabric.ports) {
-    ports.push_back(
-        {concat(port.device, "/", port.number), port.active ? "ACTIVE" : "DOWN",
-         tally(port.counters, [](size_t index) { return sim::kCounters[index].name; })});
+    ports.push_back({concat(port.host, port.host.empty() ? "" : "/", port.device, "/", port.number),
+                     port.active ? "ACTIVE" : "DOWN", tally(port.counters, [](size_t index) {
+                       return sim::kCounters[index].name;
+                     })});
   }
   return concat("fabric ", printable(fabric.name), ": ",
                 counted(fabric.processes.size(), "process"), ", ", counted(qps.size() - 1, "QP"),
-                "\n", aligned(processes), aligned(qps), aligned(ports));
+                "\n", aligned(hosts), aligned(processes), aligned(qps), aligned(ports));
 }
 
 }  // namespace sv::tools

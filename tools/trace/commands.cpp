@@ -29,7 +29,7 @@ std::string judge(const std::string& file, const Validation& validation) {
   const Document document = find_trace(file);
   const Trace trace = parse_trace(document.text, document.source);
   if (validation.print) return write_trace(trace);
-  return trace.source + ": valid: " + counted(trace.config.device_count, "device") + ", " +
+  return trace.source + ": valid: " + counted(trace.config.device_count(), "device") + ", " +
          counted(trace.rules.size(), "rule") + ", " + counted(trace.steps.size(), "step") + "\n";
 }
 

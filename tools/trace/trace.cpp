@@ -4,7 +4,7 @@
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
 #include "tools/trace/files.h"
-#include "tools/trace/format/devices.h"
+#include "tools/trace/format/hosts.h"
 #include "tools/trace/format/rules.h"
 #include "tools/trace/format/steps.h"
 
@@ -31,31 +31,42 @@ class TraceForm {
         choice_{.forced = forced_profile,
                 .folder = std::filesystem::path(trace.source).parent_path()} {}
 
-  void read(const Node& root) {
-    // Rules and steps name devices, so the one that a trace gets unasked must come first.
+  void read(const Node& root, const TraceOverrides& overrides) {
+    // Rules and steps name devices, so those must come first.
     if (const json::Member* profile = root.find("profile")) {
       load_profile(profile->value, choice_.folder);
       choice_.usual = profile_beside(profile->value.text, choice_.folder);
     }
-    devices_slot(trace_.config, choice_).read(Node::object());
+    // A file of a later version is told so, and not what is unknown in its devices.
+    if (const json::Member* version = root.find("version")) {
+      read_object(Node::object().add("version", version->value), {{"version", slot::version()}},
+                  "a trace");
+    }
+    read_cluster(root, trace_.config, choice_, overrides);
     read_object(root, fields(), "a trace");
+    if (!trace_.steps.empty() && !trace_.config.hosts.empty())
+      root.reject("a scenario plays in one process, and so cannot have hosts");
   }
 
   Fields fields() {
     sim::FabricConfig& config = trace_.config;
-    return {
-        {"$schema", slot::text(unused_), "For editors."},
-        {"version", slot::version(), "It is 1.", Need::required},
-        {"description", slot::text(trace_.description), "What the trace shows."},
-        {"seed", slot::whole(config.seed, 0, UINT64_MAX), "It decides all that is left to chance."},
-        {"schedule", slot::word(config.schedule, words::schedules()), "When the device acts."},
-        {"time_scale", slot::real(config.time_scale, kLeastTimeScale, kGreatestTimeScale),
-         "It multiplies ACK, RNR and connection-manager timeouts."},
-        {"profile", slot::text(unused_), "The profile of each device that names none."},
-        {"devices", devices_slot(config, choice_), "The devices of the fabric."},
-        {"faults", faults_slot(), "The rules that are armed from the start."},
-        {"steps", steps_slot(trace_.steps, scope_), "A scenario's program."},
-    };
+    return Fields{
+               {"$schema", slot::text(unused_), "For editors."},
+               {"version", slot::version(), "It is 1.", Need::required},
+               {"description", slot::text(trace_.description), "What the trace shows."},
+               {"seed", slot::whole(config.seed, 0, UINT64_MAX),
+                "It decides all that is left to chance."},
+               {"schedule", slot::word(config.schedule, words::schedules()),
+                "When the device acts."},
+               {"time_scale", slot::real(config.time_scale, kLeastTimeScale, kGreatestTimeScale),
+                "It multiplies ACK, RNR and connection-manager timeouts."},
+               {"profile", slot::text(unused_), "The profile of each device that names none."},
+           } +
+           cluster_fields(config, choice_) +
+           Fields{
+               {"faults", faults_slot(), "The rules that are armed from the start."},
+               {"steps", steps_slot(trace_.steps, scope_), "A scenario's program."},
+           };
   }
 
  private:
@@ -97,8 +108,9 @@ Trace load_trace(const std::string& path_or_name, const TraceOverrides& override
 Trace parse_trace(std::string_view text, const std::string& source,
                   const TraceOverrides& overrides) {
   Trace trace{.source = source};
-  read_document(text, source,
-                [&](const Node& root) { TraceForm(trace, overrides.profile).read(root); });
+  read_document(text, source, [&](const Node& root) {
+    TraceForm(trace, overrides.profile).read(root, overrides);
+  });
   trace.config.seed = overrides.seed.value_or(trace.config.seed);
   trace.config.schedule = overrides.schedule.value_or(trace.config.schedule);
   if (overrides.time_scale) {

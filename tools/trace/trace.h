@@ -27,6 +27,8 @@ struct TraceOverrides {
   std::optional<sim::Schedule> schedule;
   std::optional<std::string> profile;  // a shipped name or a path; it applies to every device
   std::optional<double> time_scale;
+  std::optional<uint64_t> hosts;
+  std::optional<uint64_t> nics;
 };
 
 // Takes a path, a shipped name or JSON text itself. An empty string gives the trace that has
@@ -49,6 +51,12 @@ std::string write_trace(const Trace& trace);
 
 // The same for one rule, on one line.
 std::string write_rule(const sim::Rule& rule, const sim::FabricConfig& config);
+
+// Adds it to a fabric that has no devices but those of its hosts.
+void add_host(sim::FabricConfig& config, std::string_view name,
+              const std::vector<sim::DeviceConfig>& devices);
+// Empty if it can name one.
+std::string fault_in_host_name(std::string_view name);
 
 // The JSON Schema of a trace, made from the tables that read one.
 std::string trace_schema();

@@ -197,6 +197,7 @@ sim::Time Cq::time_of(const shadow::Completion& completion) const {
 
 int Cq::arm(bool solicited_only) {
   require_own();
+  const sim::CallSpan span;
   if (armings_.is_watched()) {
     if (const int error = armings_.pass()) return error;
   }

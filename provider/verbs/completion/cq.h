@@ -96,7 +96,9 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
 
  private:
   int poll_as_usual(int budget, ibv_wc* completions, sim::Time* time) {
-    if (polls_.is_watched()) [[unlikely]] {
+    const bool is_watched = polls_.is_watched();
+    const sim::CallSpan span(is_watched);
+    if (is_watched) [[unlikely]] {
       if (const int error = polls_.pass()) return -error;
     }
     if (process().has_work()) [[unlikely]]

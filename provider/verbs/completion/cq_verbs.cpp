@@ -10,7 +10,7 @@ using sim::Verb;
 
 uint32_t checked_size(const Context& context, int64_t entries) {
   if (entries < 1) sim::refuse(EINVAL, "cqe is ", entries, ", and a CQ needs at least 1 entry");
-  return context.queue_size("cqe", static_cast<uint32_t>(entries), context.config().limits.max_cqe);
+  return context.queue_size("cqe", static_cast<uint32_t>(entries), &sim::Limits::max_cqe);
 }
 
 Cq::Options checked_options(const Context& context, int64_t entries,

@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "sim/faults/fault_point.h"
+#include "sim/faults/calls.h"
 #include "sim/process/process.h"
 
 namespace sv::provider {
@@ -12,7 +12,7 @@ namespace sv::provider {
 class CallPoint {
  public:
   CallPoint(sim::Process& process, uint32_t device, sim::Verb verb, sim::QpContext* qp = nullptr)
-      : process_(process), qp_(qp), device_(static_cast<uint8_t>(device)), verb_(verb) {}
+      : process_(process), qp_(qp), device_(static_cast<uint16_t>(device)), verb_(verb) {}
 
   bool is_watched() const { return process_.rules().watches(verb_); }
 
@@ -29,7 +29,7 @@ class CallPoint {
  private:
   sim::Process& process_;
   sim::QpContext* const qp_;
-  const uint8_t device_;
+  const uint16_t device_;
   const sim::Verb verb_;
   std::mutex mutex_;
   std::unique_ptr<sim::FaultPoint> point_;

@@ -8,6 +8,7 @@
 #include "sim/config/freedoms.h"
 #include "sim/log/lives.h"
 #include "sim/log/notes.h"
+#include "sim/log/sites.h"
 #include "sim/log/stack.h"
 #include "sim/os/system.h"
 #include "sim/service/lifetime.h"
@@ -54,7 +55,8 @@ void Context::listen(const std::shared_ptr<sim::Process>& process) {
   }
   for (auto& entry : process->record().listeners) {
     sim::Listener nobody{};
-    if (!entry.compare_exchange_strong(nobody, {channel->number(), device_})) continue;
+    if (!entry.compare_exchange_strong(nobody, {channel->number(), fabric_.slot_of(device_)}))
+      continue;
     const auto parents = std::pair(opener_, async_events_);  // let go once the lock is
     const std::lock_guard lock(table_mutex());
     listener_ = &entry;
@@ -96,8 +98,15 @@ void Context::require(bool sim::Capabilities::*capability, std::string_view name
   sim::refuse(EOPNOTSUPP, "the device's profile or the trace has switched off ", name);
 }
 
-uint32_t Context::queue_size(std::string_view name, uint32_t asked, uint32_t most) const {
+static void check_at_most(std::string_view name, uint32_t asked, uint32_t most) {
   if (asked > most) sim::refuse(EINVAL, name, " is ", asked, ", and the device's most is ", most);
+}
+
+uint32_t Context::queue_size(std::string_view name, uint32_t asked,
+                             uint32_t sim::Limits::*limit) const {
+  const uint32_t most = config().limits.*limit;
+  sim::note_demand(fabric_, limit, asked);
+  check_at_most(name, asked, most);
   const sim::Behaviour& behaviour = config().behaviour;
   if (!behaviour.round_up_queues || asked == 0) return asked;
   const uint32_t spare = behaviour.round_up_spares_a_slot ? 1 : 0;
@@ -106,7 +115,10 @@ uint32_t Context::queue_size(std::string_view name, uint32_t asked, uint32_t mos
 
 uint32_t Context::sge_count(std::string_view name, uint32_t asked,
                             uint32_t sim::Limits::*most) const {
-  queue_size(name, asked, config().limits.sges(most));
+  sim::note_demand(fabric_, most, asked);
+  if (most == &sim::Limits::max_send_sge)
+    sim::note_demand(fabric_, &sim::Limits::max_sge_rd, asked);
+  check_at_most(name, asked, config().limits.sges(most));
   return std::max(asked, 1U);
 }
 

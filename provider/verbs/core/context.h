@@ -28,6 +28,8 @@ class Context {
   uint32_t device() const { return device_; }
   sim::Fabric& fabric() const { return fabric_; }
   const sim::DeviceConfig& config() const { return fabric().device(device_); }
+  // It is of no more use, even if the device has been added again.
+  bool was_removed() const { return fabric_.record_of(device_).removals != removals_; }
   const std::shared_ptr<Channel>& async_events() const { return async_events_; }
 
   // The calling process. A forked child that asks gets async events of its own from then on.
@@ -36,7 +38,7 @@ class Context {
   // Throws EOPNOTSUPP if the capability is switched off.
   void require(bool sim::Capabilities::*capability, std::string_view name) const;
   // The size that a queue gets. Throws EINVAL if `asked` is more than `most`.
-  uint32_t queue_size(std::string_view name, uint32_t asked, uint32_t most) const;
+  uint32_t queue_size(std::string_view name, uint32_t asked, uint32_t sim::Limits::*limit) const;
   uint32_t sge_count(std::string_view name, uint32_t asked, uint32_t sim::Limits::*most) const;
 
   template <class T, class... Arguments>
@@ -103,6 +105,7 @@ class Context {
   sim::Fabric& fabric_;
   std::shared_ptr<sim::Process> opener_;  // replaced in a forked child, under table_mutex()
   const uint32_t device_;
+  const uint32_t removals_ = fabric_.record_of(device_).removals;
   std::mutex adopting_;
   std::shared_ptr<Channel> async_events_;
   std::atomic<sim::Listener>* listener_ = nullptr;

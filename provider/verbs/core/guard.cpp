@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "sim/faults/fault_point.h"
 #include "sim/log/notes.h"
 
 namespace sv::provider {
@@ -50,9 +49,15 @@ void admit_call(sim::Process& process, uint32_t device, sim::Verb verb, sim::QpC
   sim::pass_call(process, verb,
                  qp != nullptr
                      ? sim::identity_of(fabric, process.id(), *qp)
-                     : sim::identity_of(fabric, process.id(), {static_cast<uint8_t>(device)}),
+                     : sim::identity_of(fabric, process.id(), {static_cast<uint16_t>(device)}),
                  qp, qp_state);
   if (fabric.is_fatal(device) && !works_on_failed_device(verb)) refuse_on_failed_device();
+}
+
+void admit_after_removal(sim::Verb verb) {
+  if (works_on_failed_device(verb)) return;
+  throw sim::Error(EIO, "the device was removed after this context was opened: open it again",
+                   true);
 }
 
 void refuse_on_failed_device() {

@@ -4,6 +4,7 @@
 
 #include "provider/verbs/core/context.h"
 #include "sim/config/verb.h"
+#include "sim/faults/calls.h"
 #include "sim/os/system.h"
 #include "sim/service/lifetime.h"
 
@@ -17,6 +18,7 @@ void admit_call(sim::Process& process, uint32_t device, sim::Verb verb, sim::QpC
                 std::optional<ibv_qp_state> qp_state);
 
 [[noreturn]] void refuse_on_failed_device();
+void admit_after_removal(sim::Verb verb);
 
 // Gives 0 or the errno. `body` takes the process.
 template <class Body>
@@ -25,6 +27,7 @@ int guarded(uint32_t device, sim::Verb verb, const Body& body, sim::QpContext* q
   const int saved = errno;
   const uint32_t ordinal = qp != nullptr ? qp->ordinal : 0;
   try {
+    const sim::CallSpan span;
     const auto process = sim::current_process();
     admit_call(*process, device, verb, qp, qp_state);
     body(process);
@@ -41,7 +44,12 @@ int perform(ibv_context* shown, sim::Verb verb, const Body& body, sim::QpContext
             std::optional<ibv_qp_state> qp_state = {}) {
   Context& context = Context::of(shown);
   return guarded(
-      context.device(), verb, [&](const auto&) { body(context); }, qp, qp_state);
+      context.device(), verb,
+      [&](const auto&) {
+        if (context.was_removed()) admit_after_removal(verb);
+        body(context);
+      },
+      qp, qp_state);
 }
 
 // For a verb that returns a pointer.

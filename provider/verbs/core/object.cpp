@@ -57,14 +57,18 @@ std::string list_by_kind(std::span<const std::string_view> kinds) {
 }
 
 Quota::Quota(sim::Process& process, uint32_t device, sim::Resource resource, uint32_t amount)
-    : used_(process.record().usage[device][static_cast<size_t>(resource)]), amount_(amount) {
+    : used_(
+          process.record().usage[process.fabric().slot_of(device)][static_cast<size_t>(resource)]),
+      amount_(amount) {
   const sim::Fabric& fabric = process.fabric();
   const auto index = static_cast<size_t>(resource);
   // Counted first, so that two who race for the last one do not both get it.
   used_ += amount;
   uint64_t total = 0;
   fabric.for_each_process([&](sim::ProcessId id) {
-    if (fabric.is_alive(id)) total += fabric.process(id).usage[device][index];
+    const sim::ProcessRecord& other = fabric.process(id);
+    if (fabric.is_alive(id) && other.host == fabric.host_of(device))
+      total += other.usage[fabric.slot_of(device)][index];
   });
   const uint32_t limit = fabric.device(device).limits.*kLimits[index].limit;
   if (total <= limit) return;

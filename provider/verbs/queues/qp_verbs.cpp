@@ -45,17 +45,16 @@ void check_operations(const Context& context, ibv_qp_type type, uint64_t flags) 
 }
 
 ibv_qp_cap checked_sizes(const Context& context, const ibv_qp_cap& asked, bool has_own_receives) {
-  const sim::Limits& limits = context.config().limits;
-  context.queue_size("cap.max_inline_data", asked.max_inline_data, limits.max_inline_data);
-  return {
-      context.queue_size("cap.max_send_wr", asked.max_send_wr, limits.max_qp_wr),
-      has_own_receives ? context.queue_size("cap.max_recv_wr", asked.max_recv_wr, limits.max_qp_wr)
-                       : 0,
-      context.sge_count("cap.max_send_sge", asked.max_send_sge, &sim::Limits::max_send_sge),
-      has_own_receives
-          ? context.sge_count("cap.max_recv_sge", asked.max_recv_sge, &sim::Limits::max_recv_sge)
-          : 0,
-      asked.max_inline_data};
+  context.queue_size("cap.max_inline_data", asked.max_inline_data, &sim::Limits::max_inline_data);
+  return {context.queue_size("cap.max_send_wr", asked.max_send_wr, &sim::Limits::max_qp_wr),
+          has_own_receives
+              ? context.queue_size("cap.max_recv_wr", asked.max_recv_wr, &sim::Limits::max_qp_wr)
+              : 0,
+          context.sge_count("cap.max_send_sge", asked.max_send_sge, &sim::Limits::max_send_sge),
+          has_own_receives ? context.sge_count("cap.max_recv_sge", asked.max_recv_sge,
+                                               &sim::Limits::max_recv_sge)
+                           : 0,
+          asked.max_inline_data};
 }
 
 Qp& make_queue_pair(Context& context, ibv_qp_init_attr_ex& request) {
@@ -138,7 +137,8 @@ int modify_qp(ibv_qp* shown, ibv_qp_attr* attributes, int mask) {
     if ((mask & IBV_QP_RATE_LIMIT) != 0) sim::refuse(EOPNOTSUPP, "the device has no rate limits");
     const bool tears_down = (mask & IBV_QP_STATE) != 0 && (attributes->qp_state == IBV_QPS_ERR ||
                                                            attributes->qp_state == IBV_QPS_RESET);
-    if (!tears_down && qp.fabric().is_fatal(qp.context().device())) refuse_on_failed_device();
+    if (!tears_down && (qp.fabric().is_fatal(qp.context().device()) || qp.context().was_removed()))
+      refuse_on_failed_device();
     qp.modify(*attributes, mask);
   };
   const bool moves = attributes != nullptr && (mask & IBV_QP_STATE) != 0;

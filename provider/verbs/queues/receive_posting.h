@@ -21,8 +21,10 @@ int post_receives(CallPoint& calls, sim::Verb verb, uint32_t qp, std::mutex& mut
                   ibv_recv_wr** bad, const PostOne& post_one) {
   int error = 0;
   try {
+    const bool is_watched = calls.is_watched();
+    const sim::CallSpan span(is_watched);
     const ibv_recv_wr* refused = nullptr;
-    if (calls.is_watched()) [[unlikely]] {
+    if (is_watched) [[unlikely]] {
       refused = calls.screen(wr, error, [](const ibv_recv_wr& each) {
         return sim::Occasion{.wr_id = each.wr_id, .length = total_length(sges_of(each))};
       });

@@ -52,8 +52,10 @@ int SendSide::post(ibv_send_wr* wr, ibv_send_wr** bad, Origin origin) {
   const ibv_send_wr* const list = wr;
   int error = 0;
   try {
+    const bool is_watched = posts_.is_watched();
+    const sim::CallSpan span(is_watched);
     ibv_send_wr* refused = nullptr;
-    if (posts_.is_watched() && origin != Origin::bind_verb) [[unlikely]] {
+    if (is_watched && origin != Origin::bind_verb) [[unlikely]] {
       refused = posts_.screen(wr, error, [this](const ibv_send_wr& each) {
         return sim::Occasion{.opcode = sim::opcode_of_wr(each.opcode),
                              .signaled = writer_.is_signaled(each),

@@ -91,9 +91,9 @@ void Srq::modify(ibv_srq_attr& attributes, int mask) {
   const std::lock_guard lock(mutex_);
   sim::ReceiveQueueContext& shared = device_.context();
   const bool resizes = (mask & IBV_SRQ_MAX_WR) != 0;
-  const uint32_t capacity = resizes ? context().queue_size("max_wr", attributes.max_wr,
-                                                           context().config().limits.max_srq_wr)
-                                    : shared.capacity;
+  const uint32_t capacity =
+      resizes ? context().queue_size("max_wr", attributes.max_wr, &sim::Limits::max_srq_wr)
+              : shared.capacity;
   const uint32_t limit = (mask & IBV_SRQ_LIMIT) != 0 ? attributes.srq_limit : shared.limit.load();
   if (limit > capacity)
     sim::refuse(EINVAL, "srq_limit is ", limit, ", and the SRQ holds ", capacity);

@@ -21,9 +21,8 @@ ibv_srq* create_srq_ex(ibv_context* shown, ibv_srq_init_attr_ex* request) {
     if ((mask & IBV_SRQ_INIT_ATTR_PD) == 0)
       sim::refuse(EINVAL, "comp_mask lacks IBV_SRQ_INIT_ATTR_PD");
     if (request->attr.max_wr == 0) sim::refuse(EINVAL, "max_wr is 0");
-    const sim::Limits& limits = context.config().limits;
     const ibv_srq_attr sizes{
-        context.queue_size("max_wr", request->attr.max_wr, limits.max_srq_wr),
+        context.queue_size("max_wr", request->attr.max_wr, &sim::Limits::max_srq_wr),
         context.sge_count("max_sge", request->attr.max_sge, &sim::Limits::max_recv_sge)};
     Use<XrcDomain> domain;
     Use<Cq> cq;

@@ -149,7 +149,7 @@ Manager& start_manager() {
   static std::string folder = std::filesystem::temp_directory_path() / "cm-fuzzer-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) std::abort();
   // Timeouts of a millisecond, so that they race with the commands.
-  sim::FabricConfig config{.time_scale = 2.5e-4, .device_count = 2};
+  sim::FabricConfig config{.time_scale = 2.5e-4, .devices = std::vector<sim::DeviceConfig>(2)};
   config.devices[1].link_layer = sim::LinkLayer::ethernet;
   sim::Fabric::create(folder, config);
   setenv(sim::kFabricVariable, folder.c_str(), 1);

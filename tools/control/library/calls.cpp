@@ -1,6 +1,7 @@
 // What stands behind <shadowverbs/control.h>.
 #include <shadowverbs/control.h>
 
+#include "sim/fabric/host_files.h"
 #include "sim/os/error.h"
 #include "tools/control/fabric_access.h"
 #include "tools/trace/fields/slots.h"
@@ -67,10 +68,17 @@ int64_t counter(const char* device, const char* name) {
   return guarded([&] {
     const auto which = static_cast<sim::Counter>(
         words::counters().read(json::Node::string(name != nullptr ? name : "")));
+    // In a cluster, a name is that of a device of this host.
+    const char* const host = std::getenv(sim::kHostVariable);
+    const sim::HostConfig& devices =
+        fabric().host(fabric().find_host(host != nullptr ? host : "").value_or(0)).config;
+    const auto first = fabric().config().devices.begin() + devices.first_device;
+    const sim::FabricConfig own{.devices = {first, first + devices.device_count}};
     std::optional<uint32_t> only;
-    if (device != nullptr) slot::device(only, fabric().config()).read(json::Node::string(device));
+    if (device != nullptr) slot::device(only, own).read(json::Node::string(device));
+    if (only) *only += devices.first_device;
     uint64_t sum = 0;
-    for (uint32_t index = 0; index < fabric().config().device_count; ++index) {
+    for (uint32_t index = 0; index < fabric().config().device_count(); ++index) {
       if (only.value_or(index) == index) sum += device_counter(fabric(), index, which);
     }
     return static_cast<int64_t>(sum);

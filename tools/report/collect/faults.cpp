@@ -48,6 +48,8 @@ void add_decisions(Report& report, std::span<const sim::LoggedEvent> events) {
 }
 
 void add_sites(Report& report, const sim::Fabric& fabric, Symbols& symbols) {
+  for (const auto& [name, peak] : sim::read_demands(fabric))
+    report.demands.push_back({std::string(name), peak});
   for (const sim::PassedSite& site : sim::read_sites(fabric)) {
     report.sites.push_back(
         {.on = std::string(words::points().name(site.point)),

@@ -7,7 +7,7 @@ namespace sv::tools {
 
 Who who_is(const sim::LifeRecord& life) {
   return {life.order, std::string(life.program.view()), 0,
-          life.rank ? std::to_string(*life.rank) : ""};
+          life.rank ? std::to_string(*life.rank) : "", std::string(life.host.view())};
 }
 
 Origin::Origin(const sim::Fabric& shared)

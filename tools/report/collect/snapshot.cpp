@@ -66,7 +66,8 @@ std::vector<ProcessState> take_snapshot(const sim::Fabric& fabric) {
     if (!fabric.is_alive(id)) return;
     const sim::ProcessRecord& record = fabric.process(id);
     ProcessState process{record.order, record.pid, std::string(record.name.view()),
-                         record.rank ? std::to_string(*record.rank) : ""};
+                         record.rank ? std::to_string(*record.rank) : "",
+                         std::string(fabric.host_name(record.host))};
     if (const uint32_t verb = record.blocked_in) {
       process.asleep_in = sim::name_in(sim::kVerbNames, verb - 1);
     }

@@ -50,6 +50,7 @@ struct ProcessState {
   int32_t pid;
   std::string program;
   std::string rank;
+  std::string host;
   std::string_view asleep_in;  // a verb, or empty
   std::array<uint32_t, sim::kResourceCount> objects;
   std::vector<QpState> qps;

@@ -118,7 +118,8 @@ std::vector<std::string> describe_waits(std::vector<ProcessState> processes) {
   });
   Folded<Who> folded;
   for (const ProcessState& process : processes) {
-    fold(folded, describe_process(process), Who{process.order, process.program, 0, process.rank});
+    fold(folded, describe_process(process),
+         Who{process.order, process.program, 0, process.rank, process.host});
   }
   std::vector<std::string> lines;
   for (const auto& [account, alike] : folded) {

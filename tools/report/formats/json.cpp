@@ -8,7 +8,9 @@ constexpr RecordFormat kFormat{"report", kReportVersion};
 
 // clang-format off
 void keys(RelatedPlace& record, auto visit) { KEY(label); KEY(frame); LATER_KEY(callers); }
-void keys(Who& record, auto visit) { KEY(process); KEY(program); KEY(qp); LATER_KEY(rank); }
+void keys(Who& record, auto visit) {
+  KEY(process); KEY(program); KEY(qp); LATER_KEY(rank); LATER_KEY(host);
+}
 void keys(Remark& record, auto visit) {
   KEY(kind); KEY(id); KEY(text); KEY(fix); KEY(injected); KEY(suppressed); KEY(who); KEY(count);
   KEY(time_ns); KEY(stack); KEY(related); LATER_KEY(bug); LATER_KEY(went_on);
@@ -42,11 +44,18 @@ void keys(SiteAccount& record, auto visit) {
   KEY(on); KEY(what); KEY(qp_type); KEY(program); KEY(site); KEY(frame); KEY(count);
   LATER_KEY(tears_down); LATER_KEY(build);
 }
+void keys(DemandAccount& record, auto visit) { KEY(name); KEY(peak); }
+void keys(LinkAccount& record, auto visit) {
+  KEY(device); KEY(port); KEY(rail); KEY(addresses); KEY(is_active); KEY(bytes_sent);
+  KEY(bytes_received); KEY(packets_lost); KEY(faults);
+}
+void keys(HostAccount& record, auto visit) { KEY(name); KEY(state); KEY(links); }
 void keys(Report& record, auto visit) {
   KEY(release); KEY(command); KEY(repeat); KEY(verdict); KEY(cause); KEY(status); KEY(seed);
   KEY(schedule); KEY(duration_ns); KEY(problems); KEY(findings); KEY(explanations); KEY(waits);
   KEY(rules); KEY(decisions); KEY(sites); KEY(events_total); KEY(events_kept); KEY(left_out);
-  KEY(ladders); KEY(depths); LATER_KEY(endings); LATER_KEY(hang);
+  KEY(ladders); KEY(depths); LATER_KEY(endings); LATER_KEY(hang); LATER_KEY(hosts);
+  LATER_KEY(demands);
 }
 // clang-format on
 

@@ -33,7 +33,7 @@ void put(std::string& file, const auto& header) {
 uint32_t address_of(sim::Subject subject, sim::PortId port, hw::Qpn qpn) {
   constexpr uint32_t kGroup = 239U << 24 | 1;
   if (qpn.value() == hw::Qpn::kMulticast) return kGroup;
-  return 10U << 24 | uint32_t{port.device} << 16 | (subject.process & 0xffffU);
+  return 10U << 24 | (port.device & 0xffU) << 16 | (subject.process & 0xffffU);
 }
 
 void put_mac(sim::ib::Bytes& frame, uint32_t address) {

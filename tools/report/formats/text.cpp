@@ -35,7 +35,8 @@ std::string stack_text(std::string_view margin, std::span<const StackFrame> stac
 }
 
 std::string number_of(const Who& who) {
-  return who.rank.empty() ? concat("process ", who.process) : concat("rank ", who.rank);
+  return concat(who.rank.empty() ? concat("process ", who.process) : concat("rank ", who.rank),
+                who.host.empty() ? "" : " on ", who.host);
 }
 
 std::string threads_text(std::span<const ThreadGroup> groups) {

@@ -34,6 +34,6 @@ function duration(nanoseconds) {
 
 function nameOf(who) {
   return [who.program, who.rank ? `rank ${who.rank}` : who.process && `process ${who.process}`,
-    who.qp && `QP ${who.qp}`].filter(Boolean).join(", ");
+    who.host && `on ${who.host}`, who.qp && `QP ${who.qp}`].filter(Boolean).join(", ");
 }
 

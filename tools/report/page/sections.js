@@ -109,6 +109,7 @@ function drawReport(report) {
     section("Explanations", drawRemarks(report.explanations)),
     section("How each process ended", drawEndings(report.endings ?? [])),
     section("When time was up", [...drawThreads(report.hang?.threads ?? []), ...lines(report.waits, "pre")]),
+    section("Hosts and links", drawCluster(report.hosts ?? [])),
     section("What happened", report.ladders.map(drawLadder)),
     section("Queue depths", drawDepths(report)),
     section("Faults", drawFaults(report)),

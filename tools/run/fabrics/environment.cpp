@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "sim/fabric/fabric.h"
+#include "sim/fabric/host_files.h"
 #include "tools/cli/error.h"
 #include "tools/cli/installation.h"
 
@@ -55,11 +56,19 @@ std::string listable_library_folder(const std::string& fabric_folder) {
   return link;
 }
 
+// Those of a cluster that we are in do not hold on another fabric.
+std::vector<Setting> with_no_host(std::vector<Setting> settings) {
+  for (const char* name : {sim::kHostVariable, kHostFileVariable, kLauncherVariable}) {
+    if (std::getenv(name) != nullptr) settings.push_back({name, ""});
+  }
+  return settings;
+}
+
 }  // namespace
 
 std::vector<Setting> settings_to_enter(const std::string& fabric_folder) {
   const std::string libraries = listable_library_folder(fabric_folder);
-  return {
+  return with_no_host({
       {sim::kFabricVariable, fabric_folder},
       {"SYSFS_PATH", fabric_folder + "/sys"},
       {"RDMAV_DRIVERS",
@@ -72,7 +81,7 @@ std::vector<Setting> settings_to_enter(const std::string& fabric_folder) {
       // First, so that a file of the user's own takes its place.
       {"TSAN_OPTIONS", join("suppressions=" + libraries + std::string(kSuppressions),
                             others_in("TSAN_OPTIONS", ":", kSuppressions))},
-  };
+  });
 }
 
 Setting setting_for_run(uint32_t run) {
@@ -82,14 +91,14 @@ Setting setting_for_run(uint32_t run) {
 }
 
 std::vector<Setting> settings_to_leave() {
-  return {
+  return with_no_host({
       {sim::kFabricVariable, ""},
       {"SYSFS_PATH", ""},
       {"RDMAV_DRIVERS", others_in("RDMAV_DRIVERS", ":;", kDriver)},
       {"LD_PRELOAD", others_in("LD_PRELOAD", ": ", kPreload)},
       {"ASAN_OPTIONS", others_in("ASAN_OPTIONS", ":", kLinkOrder)},
       {"TSAN_OPTIONS", others_in("TSAN_OPTIONS", ":", kSuppressions)},
-  };
+  });
 }
 
 }  // namespace sv::tools

@@ -7,6 +7,9 @@
 
 namespace sv::tools {
 
+inline constexpr const char* kHostFileVariable = "SHADOWVERBS_HOSTFILE";
+inline constexpr const char* kLauncherVariable = "SHADOWVERBS_SSH";
+
 struct Setting {
   std::string name;
   std::string value;  // empty: the variable is removed

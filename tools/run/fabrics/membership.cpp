@@ -8,12 +8,15 @@
 #include <filesystem>
 #include <fstream>
 
+#include "sim/fabric/host_files.h"
 #include "sim/faults/rulebook.h"
 #include "sim/os/hash.h"
 #include "sim/os/text.h"
 #include "sim/sysfs/tree.h"
 #include "tools/cli/error.h"
+#include "tools/run/fabrics/own_umask.h"
 #include "tools/run/fabrics/survivors.h"
+#include "tools/run/hosts/cluster.h"
 
 namespace sv::tools {
 namespace {
@@ -28,26 +31,44 @@ void touch(const std::string& path) {
   if (!file) throw system_error("cannot make " + path, file.error());
 }
 
-std::span<const sim::DeviceConfig> devices_of(const sim::FabricConfig& config) {
-  return std::span(config.devices).first(config.device_count);
+// What a run says of one host holds for each, if the fabric has hosts and the run does not.
+sim::FabricConfig as_one_of(const sim::FabricConfig& present, sim::FabricConfig wanted) {
+  if (!wanted.hosts.empty() || present.hosts.empty()) return wanted;
+  const std::vector<sim::DeviceConfig> each = std::exchange(wanted.devices, {});
+  for (const sim::HostConfig& host : present.hosts) add_host(wanted, host.name.view(), each);
+  return wanted;
 }
 
 bool has_same_devices(const sim::FabricConfig& one, const sim::FabricConfig& other) {
-  return std::ranges::equal(devices_of(one), devices_of(other));
+  return one.devices == other.devices && one.hosts == other.hosts;
 }
 
 std::string describe_devices(const sim::FabricConfig& config) {
   std::string text;
-  for (const sim::DeviceConfig& device : devices_of(config)) {
+  for (const sim::DeviceConfig& device : config.devices) {
+    if (device.placement.host != 0) break;
     text += concat(text.empty() ? "" : ", ", device.name.view(), " (", device.profile.view(), ")");
   }
-  return text;
+  return config.hosts.empty() ? text
+                              : concat(text, " on ", sim::counted(config.hosts.size(), "host"));
+}
+
+// Likewise a rule that names a device means that of each host.
+sim::Rule for_each_host(sim::Rule rule, const sim::Fabric& fabric) {
+  for (sim::Party* party : {&rule.match.party, &rule.from, &rule.to}) {
+    for (auto* devices : {&party->devices, &party->peer_devices}) {
+      const auto slots = *devices;
+      for (uint32_t index = 0; index < fabric.config().device_count(); ++index)
+        (*devices)[index] = slots[fabric.slot_of(index)];
+    }
+  }
+  return rule;
 }
 
 void check_agreement(const std::string& name, const sim::FabricConfig& present,
                      const sim::FabricConfig& wanted, bool insists_on_devices) {
   const sim::FabricConfig usual;
-  if (!has_same_devices(wanted, present) &&
+  if (!has_same_devices(as_one_of(present, wanted), present) &&
       (insists_on_devices || !has_same_devices(wanted, usual))) {
     const std::string have = describe_devices(present);
     const std::string want = describe_devices(wanted);
@@ -83,30 +104,22 @@ std::set<uint32_t> take_rules_of_runs(const std::string& folder) {
   return ids;
 }
 
-// The user's umask is for the command, and for the files that the user asks for.
-class OwnUmask {
- public:
-  OwnUmask() = default;
-  OwnUmask(const OwnUmask&) = delete;
-  OwnUmask& operator=(const OwnUmask&) = delete;
-  ~OwnUmask() { umask(users_); }
-
- private:
-  mode_t users_ = umask(S_IWGRP | S_IWOTH);
-};
-
 std::string private_name() {
   return concat("run-", getpid(), "-", sim::Hex{sim::os::random_bits() >> 32});
 }
 
 }  // namespace
 
-Membership::Membership(const std::string& name, const Trace& trace, bool insists_on_devices)
-    : name_(name.empty() ? private_name() : name), folder_(fabric_folder(name_)) {
+Membership::Membership(const std::string& name, const Trace& trace, bool insists_on_devices,
+                       std::optional<std::string> host)
+    : name_(name.empty() ? private_name() : name),
+      folder_(fabric_folder(name_)),
+      host_name_(std::move(host)) {
   constexpr auto kPause = std::chrono::milliseconds(5);
   constexpr auto kPatience = std::chrono::minutes(1);
   const OwnUmask own_umask;
   remove_abandoned_fabrics();
+  if (host_name_ && !name.empty()) claim_.emplace(folder_);
   try {
     for (sim::Duration waited{}; !try_enter(trace, insists_on_devices); waited += kPause) {
       if (waited > kPatience) throw Error("the last run on fabric '" + name_ + "' does not end");
@@ -130,10 +143,11 @@ bool Membership::try_enter(const Trace& trace, bool insists_on_devices) {
     };
     if (!is_held(kMembersFile) && is_held(kReadersFile)) return false;
     fabric_ = sim::Fabric::open(folder_);
-    check_agreement(name_, fabric_->header().config, trace.config, insists_on_devices);
+    check_agreement(name_, fabric_->given_config(), trace.config, insists_on_devices);
   } else {
     create(trace.config);
   }
+  host_ = choose_host();
   members_ = FileLock(folder_ + kMembersFile);
   readers_ = FileLock(folder_ + kReadersFile);
   members_.take(Mode::shared);
@@ -145,9 +159,29 @@ bool Membership::try_enter(const Trace& trace, bool insists_on_devices) {
 void Membership::create(const sim::FabricConfig& config) {
   remove_fabric(folder_);
   if (mkdir(folder_.c_str(), 0700) != 0) throw system_error("cannot make " + folder_);
-  fabric_ = sim::Fabric::create(folder_, config);
-  sim::sysfs::write_tree(*fabric_);
+  if (host_name_ || !config.hosts.empty()) {
+    fabric_ =
+        create_cluster(folder_, config.hosts.empty() ? with_room_for_containers(config) : config);
+  } else {
+    fabric_ = sim::Fabric::create(folder_, config);
+    sim::sysfs::write_tree(*fabric_);
+  }
   touch(folder_ + kReadyFile);
+}
+
+// A run inside another on the same fabric stays where it is.
+uint32_t Membership::choose_host() const {
+  const char* const outer_fabric = std::getenv(sim::kFabricVariable);
+  const char* const outer_host = std::getenv(sim::kHostVariable);
+  if (!host_name_ && outer_fabric != nullptr && outer_fabric == folder_ && outer_host != nullptr) {
+    return host_named(*fabric_, outer_host);
+  }
+  if (fabric_->is_cluster() && fabric_->config().network == sim::HostNetwork::own) {
+    if (!host_name_)
+      throw Error("the hosts of this fabric are containers: say which this is, with --host");
+    return join_as_container(*fabric_, *host_name_);
+  }
+  return host_name_ ? host_named(*fabric_, *host_name_) : 0;
 }
 
 // A trace is known by what its rules say, wherever it was read from.
@@ -160,7 +194,11 @@ void Membership::arm_once(const Trace& trace) {
   mark_ = concat(folder_, "/", kMarkPrefix, sim::Hex{hash});
   if (exists(mark_)) return;
   std::string ids;
-  for (const uint32_t id : sim::arm_rules(*fabric_, trace.rules)) ids += concat(id, "\n");
+  std::vector<sim::Rule> rules = trace.rules;
+  if (trace.config.hosts.empty() && fabric_->is_cluster()) {
+    for (sim::Rule& rule : rules) rule = for_each_host(rule, *fabric_);
+  }
+  for (const uint32_t id : sim::arm_rules(*fabric_, rules)) ids += concat(id, "\n");
   if (!(std::ofstream(mark_) << ids << std::flush)) throw system_error("cannot make " + mark_);
 }
 
@@ -182,6 +220,8 @@ std::vector<std::string> Membership::leave() {
   const bool is_kept = exists(folder_ + kKeptFile);
   if (is_kept) to_disarm_ = take_rules_of_runs(folder_);
   for (const sim::RuleStatus& status : sim::list_rules(*fabric_)) {
+    // Or its processes would stay stopped for good.
+    if (status.rule.action == sim::Action::host_freeze && !is_kept) to_disarm_.insert(status.id);
     if (status.fired != 0 || status.rule.optional || (is_kept && !to_disarm_.contains(status.id)))
       continue;
     problems.push_back(sim::label_of(status.rule) +
@@ -197,6 +237,8 @@ void Membership::release() noexcept {
     members_ = {};
     readers_ = {};
     remove_if_abandoned(folder_);
+    // The keeper of its namespaces may have to go.
+    if (fabric_ && fabric_->has_namespaces()) fabric_->announce_topology();
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "shadowverbs: cannot clean up: %s\n", failure.what());
   }

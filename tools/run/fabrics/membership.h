@@ -9,6 +9,7 @@
 
 #include "sim/fabric/fabric.h"
 #include "tools/run/fabrics/store.h"
+#include "tools/run/hosts/containers.h"
 #include "tools/trace/trace.h"
 
 namespace sv::tools {
@@ -17,12 +18,16 @@ class Membership {
  public:
   // An empty name makes a private fabric. A trace whose devices are the default ones asks for
   // none in particular, unless `insists_on_devices`. Arms the trace's rules. Throws Error.
-  Membership(const std::string& name, const Trace& trace, bool insists_on_devices);
+  Membership(const std::string& name, const Trace& trace, bool insists_on_devices,
+             std::optional<std::string> host = {});
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   ~Membership();
 
   sim::Fabric& fabric() const { return *fabric_; }
+
+  // Where the command starts.
+  uint32_t host() const { return host_; }
 
   // The fabric, and this trace's rules, outlive its runs from now on.
   void keep() const;
@@ -37,11 +42,15 @@ class Membership {
  private:
   bool try_enter(const Trace& trace, bool insists_on_devices);
   void create(const sim::FabricConfig& config);
+  uint32_t choose_host() const;
   void arm_once(const Trace& trace);
   void release() noexcept;
 
   std::string name_;
   std::string folder_;
+  std::optional<std::string> host_name_;
+  uint32_t host_ = 0;
+  std::optional<UserClaim> claim_;
   std::string mark_;
   std::set<uint32_t> to_disarm_;  // once the fabric has been read
   FileLock members_;

@@ -29,12 +29,12 @@ sim::os::Descriptor bound_socket(int family, const Address& address) {
 
 }  // namespace
 
-std::vector<TcpListener> tcp_listeners() {
+std::vector<TcpListener> tcp_listeners(const std::string& process) {
   enum Column { kLocal = 1, kState = 3, kInode = 9 };
   constexpr std::string_view kListen = "0A";
   std::vector<TcpListener> listeners;
-  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    std::ifstream rows(table);
+  for (const char* table : {"/net/tcp", "/net/tcp6"}) {
+    std::ifstream rows("/proc/" + process + table);
     for (std::string row; std::getline(rows, row);) {
       std::istringstream words(row);
       const std::vector<std::string> columns{std::istream_iterator<std::string>(words), {}};

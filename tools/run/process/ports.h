@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sim/os/system.h"
@@ -18,7 +19,8 @@ struct TcpListener {
   bool operator==(const TcpListener&) const = default;
 };
 
-std::vector<TcpListener> tcp_listeners();
+std::vector<TcpListener> tcp_listeners(
+    const std::string& process = "self");  // in its network namespace
 bool holds_any(pid_t process, std::span<const TcpListener> listeners);
 
 // A port that is free, and that no other reservation is given while this one lasts.

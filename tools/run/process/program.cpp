@@ -64,6 +64,23 @@ std::string find_program(const std::string& name) {
   return {};
 }
 
+int become(std::vector<std::string> words, const std::vector<Setting>& environment) {
+  for (const auto& [name, value] : environment) {
+    value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+  }
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  return errno;
+}
+
+Error failure_to_run(const std::string& name, int error) {
+  if (error == ENOENT) return Error(name + ": command not found", kExitNotFound);
+  return Error(system_error("cannot run " + name, error).what(), kExitCannotExecute);
+}
+
 std::string why_unserved(const std::string& path) {
   std::string fault = fault_in_privileges(path);
   if (fault.empty()) fault = fault_in_format(path);

@@ -3,10 +3,17 @@
 #include <string>
 #include <vector>
 
+#include "tools/cli/error.h"
+#include "tools/run/fabrics/environment.h"
+
 namespace sv::tools {
 
 // The file that a shell would run for `name`; empty if there is none.
 std::string find_program(const std::string& name);
+
+// Runs it in place of this process. Returns the errno of its failure.
+int become(std::vector<std::string> words, const std::vector<Setting>& environment);
+Error failure_to_run(const std::string& name, int error);
 
 // Why the program cannot be given a device, and what to do about it; empty if it can.
 std::string why_unserved(const std::string& path);

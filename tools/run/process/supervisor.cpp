@@ -11,6 +11,7 @@
 
 #include "tools/cli/error.h"
 #include "tools/run/process/descendants.h"
+#include "tools/run/process/program.h"
 
 namespace sv::tools {
 namespace {
@@ -23,21 +24,6 @@ constexpr auto kTimeToEnd = 2s;
 
 // The child's standard descriptors. One that is not set is inherited.
 using Redirections = std::array<Descriptor, 3>;
-
-// Returns the errno of its failure.
-int become(std::vector<std::string> words, const std::vector<Setting>& environment,
-           const Redirections& redirections) {
-  for (size_t target = 0; target < redirections.size(); ++target) {
-    if (redirections[target]) dup2(redirections[target].get(), static_cast<int>(target));
-  }
-  for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
-  std::vector<char*> arguments;
-  arguments.reserve(words.size() + 1);
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
-  return errno;
-}
 
 // As under nohup. It is still passed on, since a command may have a handler for it.
 bool is_ignored(int signal) {
@@ -85,7 +71,10 @@ const Child& Supervisor::start(const std::vector<std::string>& words, const Star
     signals_.restore();
     // Its output needs us, and no one else knows of it.
     if (!how.label.empty()) prctl(PR_SET_PDEATHSIG, SIGTERM);
-    const int failure = become(words, plan_.environment, redirections);
+    for (size_t target = 0; target < redirections.size(); ++target) {
+      if (redirections[target]) dup2(redirections[target].get(), static_cast<int>(target));
+    }
+    const int failure = become(words, plan_.environment);
     sim::os::call(SYS_write, failure_writer.get(), &failure, sizeof failure);
     _exit(kExitCannotExecute);
   }
@@ -95,8 +84,7 @@ const Child& Supervisor::start(const std::vector<std::string>& words, const Star
     return children_.emplace_back(Child{.pid = pid});
   }
   waitpid(pid, nullptr, 0);
-  if (failure == ENOENT) throw Error(words[0] + ": command not found", kExitNotFound);
-  throw Error(system_error("cannot run " + words[0], failure).what(), kExitCannotExecute);
+  throw failure_to_run(words[0], failure);
 }
 
 bool Supervisor::wait_until(const std::function<bool()>& condition, std::optional<Duration> limit) {

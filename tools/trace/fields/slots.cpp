@@ -47,11 +47,12 @@ uint64_t read_mtu(const Node& node) {
 
 uint64_t read_device(const Node& node, const sim::FabricConfig& config) {
   std::vector<std::string_view> names;
-  for (uint32_t index = 0; index < config.device_count; ++index) {
-    names.push_back(config.devices[index].name.view());
-    if (node.text == names.back()) return index;
+  for (uint32_t index = 0; index < config.device_count(); ++index) {
+    const std::string_view name = config.devices[index].name.view();
+    if (node.text == name) return index;
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
-  if (looks_whole(node)) return read_whole(node, 0, config.device_count - 1);
+  if (looks_whole(node)) return read_whole(node, 0, config.device_count() - 1);
   if (!node.is_scalar()) node.reject("expected the name of a device, not " + node.shown());
   const auto alike = [&](std::string_view name) {
     return json::folded(name) == json::folded(node.text);
@@ -59,7 +60,8 @@ uint64_t read_device(const Node& node, const sim::FabricConfig& config) {
   if (std::count_if(names.begin(), names.end(), alike) != 1) {
     node.reject(unknown("device", node.text, names));
   }
-  return std::find_if(names.begin(), names.end(), alike) - names.begin();
+  const auto is_it = [&](const sim::DeviceConfig& device) { return alike(device.name.view()); };
+  return std::ranges::find_if(config.devices, is_it) - config.devices.begin();
 }
 
 }  // namespace
@@ -142,9 +144,7 @@ Slot version() {
 Slot device(Integer member, const sim::FabricConfig& config) {
   return converted(
       member, [&config](const Node& node) { return read_device(node, config); },
-      [&config](uint64_t index) {
-        return Node::string(config.devices[index % sim::kMaxDevices].name.view());
-      },
+      [&config](uint64_t index) { return Node::string(config.devices.at(index).name.view()); },
       [](Definitions&) { return either_type("string", "integer"); });
 }
 

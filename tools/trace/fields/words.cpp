@@ -27,6 +27,12 @@ Names names_in(const Table& table) {
   return names;
 }
 
+std::vector<Word> words_in(const auto& table) {
+  std::vector<Word> words;
+  for (const auto& row : table) words.push_back({row.name, row.value});
+  return words;
+}
+
 std::vector<Word> errno_words() {
   std::vector<Word> words;
   for (int value = 1; value <= EHWPOISON; ++value) {
@@ -53,10 +59,13 @@ SHADOWVERBS_VOCABULARY(points, "point",
 
 SHADOWVERBS_VOCABULARY(
     actions, "action",
-    numbered(Names{"fail",      "errno",      "drop",        "delay",    "duplicate", "reorder",
-                   "corrupt",   "rnr",        "hold",        "stale",    "reject",    "disconnect",
-                   "qp_error",  "cq_overrun", "async_event", "cm_event", "port_down", "port_up",
-                   "partition", "host_down",  "device_fatal"}))
+    numbered(Names{"fail",           "errno",      "drop",         "delay",        "duplicate",
+                   "reorder",        "corrupt",    "rnr",          "hold",         "stale",
+                   "reject",         "disconnect", "delay_return", "interrupt",    "kill",
+                   "qp_error",       "cq_overrun", "async_event",  "cm_event",     "port_down",
+                   "port_up",        "partition",  "host_down",    "device_fatal", "device_reset",
+                   "device_remove",  "device_add", "host_crash",   "host_freeze",  "link_change",
+                   "address_remove", "address_add"}))
 
 SHADOWVERBS_VOCABULARY(opcodes, "opcode",
                        numbered(names_in(sim::kOpcodes),
@@ -96,6 +105,15 @@ SHADOWVERBS_VOCABULARY(scopes, "scope", numbered(Names{"qp", "run"}))
 
 SHADOWVERBS_VOCABULARY(beginnings, "beginning", numbered(Names{"start", "arming"}))
 
+SHADOWVERBS_VOCABULARY(lane_speeds, "speed", words_in(sim::kLaneSpeeds))
+
+SHADOWVERBS_VOCABULARY(link_widths, "width", words_in(sim::kLinkWidths))
+
+SHADOWVERBS_VOCABULARY(rail_wirings, "wiring", numbered(Names{"separate", "routed"}))
+
+SHADOWVERBS_VOCABULARY(host_networks, "network",
+                       numbered(Names{"auto", "namespaces", "loopback", "own"}))
+
 SHADOWVERBS_VOCABULARY(moments, "moment",
                        numbered(Names{"arm", "receive", "polls"},
                                 {word("recv", sim::HoldUntil::receive)}))
@@ -126,7 +144,8 @@ SHADOWVERBS_VOCABULARY(link_layers, "link layer", numbered(Names{"infiniband", "
 SHADOWVERBS_VOCABULARY(transports, "transport", numbered(Names{"infiniband", "iwarp"}))
 
 SHADOWVERBS_VOCABULARY(gid_slots, "GID",
-                       numbered(Names{"link_local", "ipv4", "link_local_v1", "ipv4_v1", "empty"}))
+                       numbered(Names{"link_local", "ipv4", "ipv6", "link_local_v1", "ipv4_v1",
+                                      "ipv6_v1", "empty"}))
 
 SHADOWVERBS_VOCABULARY(error_fields, "filling",
                        numbered(Names{"zero", "unwritten", "opcode", "misleading"}))

@@ -16,6 +16,10 @@ const Vocabulary& directions();
 const Vocabulary& queues();
 const Vocabulary& scopes();  // 1: the whole run
 const Vocabulary& beginnings();
+const Vocabulary& lane_speeds();
+const Vocabulary& link_widths();
+const Vocabulary& rail_wirings();  // 1: routed
+const Vocabulary& host_networks();
 const Vocabulary& moments();
 const Vocabulary& statuses();
 const Vocabulary& errnos();

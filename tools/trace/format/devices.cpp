@@ -1,12 +1,15 @@
 // The devices of a trace, and the profiles that they start from.
 #include "tools/trace/format/devices.h"
 
-#include <arpa/inet.h>
+#include <fnmatch.h>
 
 #include <algorithm>
+#include <sstream>
 
+#include "sim/fabric/addresses.h"
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/files.h"
+#include "tools/trace/format/addresses.h"
 #include "tools/trace/format/settings.h"
 
 namespace sv::tools {
@@ -14,43 +17,25 @@ namespace {
 
 using json::Node;
 using sim::DeviceConfig;
-using sim::IpAddress;
 
-constexpr IpAddress kMappedPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xFF};
-constexpr size_t kMappedPrefixSize = 12;
-
-bool is_mapped(const IpAddress& address) {
-  return std::equal(address.begin(), address.begin() + kMappedPrefixSize, kMappedPrefix.begin());
-}
-
-IpAddress read_address(const Node& node) {
-  IpAddress address = kMappedPrefix;
-  if (inet_pton(AF_INET, node.text.c_str(), &address[kMappedPrefixSize]) != 1 &&
-      inet_pton(AF_INET6, node.text.c_str(), address.data()) != 1) {
-    node.reject("expected an IPv4 or IPv6 address with no prefix length, not " + node.shown());
-  }
-  const uint8_t first = address[is_mapped(address) ? kMappedPrefixSize : 0];
-  const bool unicast =
-      is_mapped(address) ? first > 0 && first < 224 : first != 0xFF && address != IpAddress{};
-  if (!unicast) node.reject(node.shown() + " is not a unicast address");
-  return address;
-}
-
-Node write_address(const IpAddress& address) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  const bool mapped = is_mapped(address);
-  inet_ntop(mapped ? AF_INET : AF_INET6, &address[mapped ? kMappedPrefixSize : 0], text.data(),
-            text.size());
-  return Node::string(text.data());
+Slot pci_slot(DeviceConfig& device) {
+  Slot slot = slot::text(device.placement.pci);
+  slot.read = [read = slot.read](const Node& node) {
+    read(node);
+    std::istringstream path(node.text + "/");
+    for (std::string address; std::getline(path, address, '/');) {
+      if (fnmatch("[0-9a-f][0-9a-f][0-9a-f][0-9a-f]:[0-9a-f][0-9a-f]:[01][0-9a-f].[0-7]",
+                  address.c_str(), 0) == 0)
+        continue;
+      node.reject(json::in_quotes(address) +
+                  " is not a PCI address in lower case, such as 0000:3b:00.0");
+    }
+  };
+  return slot;
 }
 
 Slot addresses_slot(DeviceConfig& device) {
-  const auto at = [&device](size_t index) {
-    IpAddress& address = device.addresses.at(index);
-    return Slot{[&address](const Node& node) { address = read_address(node); },
-                [&address] { return write_address(address); },
-                [](Definitions&) { return of_type("string"); }};
-  };
+  const auto at = [&device](size_t index) { return address_slot(device.addresses.at(index)); };
   return slot::list({[&device](size_t size) { device.address_count = size; },
                      [&device] { return device.address_count; }, at},
                     sim::kMaxAddresses, "addresses");
@@ -78,11 +63,28 @@ Fields device_fields(DeviceConfig& device, std::string& profile) {
              {"name", name_slot(device), "What programs see: shadow0, shadow1 and so on."},
              {"profile", slot::text(profile), "A shipped profile, or the path of one."},
              {"addresses", addresses_slot(device), "IP addresses that lead to this device."},
+             {"rail", slot::whole(device.placement.rail, 0, sim::kMaxRails - 1),
+              "In a cluster: the rail of its first port, from 0."},
+             {"pci", pci_slot(device),
+              "In a cluster: its PCI address, after those of its bridges, with slashes between."},
+             {"numa_node", slot::whole(device.placement.numa_node, 0, 1023),
+              "In a cluster: the NUMA node that it is near."},
          } +
          settings_fields(device);
 }
 
 std::string usual_name(size_t index) { return "shadow" + std::to_string(index); }
+
+// Each port of a host is on a rail of its own.
+uint32_t usual_rail(const sim::FabricConfig& config, size_t index) {
+  return index == 0 ? 0
+                    : config.devices[index - 1].placement.rail + config.devices[index - 1].ports;
+}
+
+std::string_view own_pci_address(const DeviceConfig& device) {
+  const std::string_view path = device.placement.pci.view();
+  return path.substr(path.rfind('/') + 1);
+}
 
 void check_unique(const Node& node, const sim::FabricConfig& config, size_t index) {
   const DeviceConfig& device = config.devices[index];
@@ -91,11 +93,12 @@ void check_unique(const Node& node, const sim::FabricConfig& config, size_t inde
     if (earlier.name == device.name) {
       node.reject("two devices are named " + json::in_quotes(device.name.view()));
     }
-    const auto* end = device.addresses.begin() + device.address_count;
-    const auto* shared =
-        std::find_first_of(device.addresses.begin(), end, earlier.addresses.begin(),
-                           earlier.addresses.begin() + earlier.address_count);
-    if (shared != end) node.reject("two devices have the address " + write_address(*shared).text);
+    if (const auto shared = shared_address(device, earlier)) {
+      node.reject("two devices have the address " + sim::describe(*shared));
+    }
+    if (!device.placement.pci.empty() && own_pci_address(device) == own_pci_address(earlier)) {
+      node.reject("two devices have the PCI address " + std::string(own_pci_address(device)));
+    }
   }
 }
 
@@ -107,9 +110,10 @@ DeviceConfig starting_point(const Node& node, const ProfileChoice& choice) {
   return choice.forced ? load_profile(*choice.forced).device : own;
 }
 
-void read_device(const Node& node, DeviceConfig& device, size_t index,
+void read_device(const Node& node, sim::FabricConfig& config, size_t index,
                  const ProfileChoice& choice) {
-  device = starting_point(node, choice);
+  DeviceConfig& device = config.devices.at(index) = starting_point(node, choice);
+  device.placement.rail = usual_rail(config, index);
   device.name = std::string_view(usual_name(index));
   if (node.is(Node::Kind::string)) return name_slot(device).read(node);
   std::string profile;
@@ -117,13 +121,15 @@ void read_device(const Node& node, DeviceConfig& device, size_t index,
   check_settings(node, device);
 }
 
-Node write_device(DeviceConfig& device, size_t index) {
+Node write_device(sim::FabricConfig& config, size_t index) {
+  DeviceConfig& device = config.devices.at(index);
   // A profile from a file is written out setting by setting, so that the trace stands alone.
   const bool known = is_shipped_profile(device.profile.view());
   std::string usual = "default";
   std::string profile = known ? std::string(device.profile.view()) : usual;
   DeviceConfig defaults = load_profile(profile).device;
   defaults.name = std::string_view(usual_name(index));
+  defaults.placement.rail = usual_rail(config, index);
   return write_changes(device_fields(device, profile), device_fields(defaults, usual));
 }
 
@@ -160,26 +166,34 @@ std::string profile_beside(const std::string& name, const std::string& folder) {
   return is_path ? (std::filesystem::path(folder) / name).string() : name;
 }
 
+std::optional<sim::IpAddress> shared_address(const DeviceConfig& one, const DeviceConfig& other) {
+  const auto own = std::span(one.addresses).first(one.address_count);
+  const auto ip = &sim::InterfaceAddress::ip;
+  const auto found = std::ranges::find_first_of(
+      own, std::span(other.addresses).first(other.address_count), {}, ip, ip);
+  return found != own.end() ? std::optional(found->ip) : std::nullopt;
+}
+
 Slot devices_slot(sim::FabricConfig& config, const ProfileChoice& choice) {
   const auto at = [&config, &choice](size_t index) {
     DeviceConfig& device = config.devices.at(index);
     return Slot{
         [&, index](const Node& node) {
-          read_device(node, device, index, choice);
+          read_device(node, config, index, choice);
           check_unique(node, config, index);
         },
-        [&device, index] { return write_device(device, index); },
+        [&config, index] { return write_device(config, index); },
         [&device](Definitions& parts) {
           std::string profile;
           return any_of({object_schema(device_fields(device, profile), parts), of_type("string")});
         }};
   };
-  Slot slot = slot::list({[&config](size_t size) { config.device_count = size; },
-                          [&config] { return config.device_count; }, at},
-                         sim::kMaxDevices, "devices");
+  Slot slot = slot::list({[&config](size_t size) { config.devices.assign(size, {}); },
+                          [&config] { return config.device_count(); }, at},
+                         sim::kMaxHostDevices, "devices");
   slot.read = [&config, read = slot.read](const Node& node) {
     read(node);
-    if (config.device_count == 0) node.reject("a fabric needs at least one device");
+    if (config.device_count() == 0) node.reject("a fabric needs at least one device");
   };
   return slot;
 }

@@ -28,6 +28,9 @@ Profile load_profile(const json::Node& name, const std::string& folder);
 // A path that a trace gives starts from the trace's folder.
 std::string profile_beside(const std::string& name, const std::string& folder);
 
+std::optional<sim::IpAddress> shared_address(const sim::DeviceConfig& one,
+                                             const sim::DeviceConfig& other);
+
 // The list of devices. Reading an empty object gives one device with nothing set.
 Slot devices_slot(sim::FabricConfig& config, const ProfileChoice& choice);
 

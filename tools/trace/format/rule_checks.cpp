@@ -51,6 +51,9 @@ Set points_of(Action action) {
     case Action::fail:
       return kWr | kRecv | kCm;
     case Action::set_errno:
+    case Action::delay_return:
+    case Action::interrupt:
+    case Action::kill:
       return kCall;
     case Action::drop:
       return kPacket | kCm;
@@ -83,8 +86,12 @@ struct KeyUse {
 
 constexpr Set kOfWork = kWr | kRecv | kPacket | kCqe | kCall;
 constexpr Set kGeneral = ~(set(Action::qp_error) - 1);
+constexpr Set kOfPort = set(Action::port_down, Action::port_up, Action::async_event,
+                            Action::link_change, Action::address_remove, Action::address_add);
 constexpr Set kLasting =
-    set(Action::delay, Action::hold, Action::port_down, Action::partition, Action::host_down);
+    set(Action::delay, Action::delay_return, Action::interrupt, Action::hold, Action::port_down,
+        Action::partition, Action::host_down, Action::device_reset, Action::device_remove,
+        Action::host_crash, Action::host_freeze, Action::link_change, Action::address_remove);
 
 // A key that is not here applies everywhere.
 constexpr auto kKeyUses = std::to_array<KeyUse>({
@@ -105,6 +112,7 @@ constexpr auto kKeyUses = std::to_array<KeyUse>({
     {"max_length", kOfWork},
     {"site", kWr | kCall},
     {"at", kTime},
+    {"period", kTime},
     {"nth", ~kTime},
     {"after", ~kTime},
     {"every", ~kTime},
@@ -121,7 +129,11 @@ constexpr auto kKeyUses = std::to_array<KeyUse>({
     {"until", kAll, set(Action::hold)},
     {"polls", kAll, set(Action::hold)},
     {"reason", kAll, set(Action::reject)},
-    {"port", kAll, set(Action::port_down, Action::port_up, Action::async_event)},
+    {"port", kAll, kOfPort},
+    {"address", kAll, set(Action::address_remove, Action::address_add)},
+    {"speed", kAll, set(Action::link_change)},
+    {"width", kAll, set(Action::link_change)},
+    {"rate", kAll, set(Action::link_change)},
     {"from", kAll, set(Action::partition)},
     {"to", kAll, set(Action::partition)},
     {"one_way", kAll, set(Action::partition)},
@@ -135,6 +147,7 @@ std::string objection(std::string_view key, const Rule& rule) {
   }
   if (spelling == "event" && rule.action == Action::fail && rule.on != Point::cm)
     return R"("on": cm)";
+  if (spelling == "times" && rule.period) return "";
   for (const KeyUse& use : kKeyUses) {
     if (json::folded(use.key) != spelling) continue;
     if ((use.actions & set(rule.action)) == 0)
@@ -174,6 +187,7 @@ class Checker {
     check_traffic();
     check_verbs();
     check_port();
+    check_cluster();
   }
 
  private:
@@ -207,6 +221,8 @@ class Checker {
 
   void check_keys(const Node& object) const {
     for (const Member& member : object.members) {
+      // In a match, a port is a condition like any other.
+      if (&object == match_ && json::folded(member.key) == "port") continue;
       const std::string needed = objection(member.key, rule_);
       if (needed.empty() || member.value.is(Node::Kind::null)) continue;
       member.reject("impossible rule: " + in_quotes(member.key) + " means nothing for " + action() +
@@ -225,7 +241,8 @@ class Checker {
       need("event", has_event, "UNREACHABLE");
     if (key_applies("status", rule_)) need("status", find("status") != nullptr, "LOC_PROT_ERR");
     if (rule_.action == Action::set_errno) need("errno", rule_.error_number != 0, "ENOMEM");
-    if (rule_.action == Action::delay) need("for", rule_.duration.has_value(), "10ms");
+    if (rule_.action == Action::delay || rule_.action == Action::delay_return)
+      need("for", rule_.duration.has_value(), "10ms");
     if (rule_.action == Action::async_event) need("event", has_event, "LID_CHANGE");
     if (rule_.action == Action::cm_event) need("event", has_event, "DEVICE_REMOVAL");
     if (find("polls") != nullptr && rule_.until != sim::HoldUntil::polls) {
@@ -364,11 +381,32 @@ class Checker {
 
   void check_port() const {
     uint32_t most = 0;
-    for (uint32_t index = 0; index < config_.device_count; ++index) {
+    for (uint32_t index = 0; index < config_.device_count(); ++index) {
       if (!rule_.match.party.has_device(index)) continue;
       most = std::max(most, config_.devices[index].ports);
     }
-    if (rule_.port > most) reject("port", "the device's last port is " + std::to_string(most));
+    if (std::max(rule_.port, rule_.match.party.port) > most)
+      reject("port", "the device's last port is " + std::to_string(most));
+  }
+
+  void check_cluster() const {
+    constexpr auto kShortestPeriod = std::chrono::milliseconds(1);
+    const sim::Party& party = rule_.match.party;
+    if ((rule_.action == Action::host_crash || rule_.action == Action::host_freeze) &&
+        config_.hosts.empty()) {
+      reject("do", action() + R"( needs hosts: give the trace "hosts", or the run --hosts)");
+    }
+    if (rule_.action == Action::link_change && rule_.link == sim::LinkChange{}) {
+      reject("do", R"("link_change" needs "speed", "width" or "rate")");
+    }
+    if (rule_.period && (*rule_.period < kShortestPeriod || rule_.duration >= rule_.period)) {
+      reject("period", R"("period" must be 1ms at least, and longer than "for")");
+    }
+    if (rule_.on == Point::time && rule_.action >= Action::port_down &&
+        rule_.action != Action::host_down && (party.peer_devices.any() || party.peer_port != 0)) {
+      reject("peer",
+             R"(a port has no one peer; to cut a path, use "partition" with "from" and "to")");
+    }
   }
 
   const Node& node_;

@@ -3,9 +3,10 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "tools/trace/fields/numbers.h"
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
+#include "tools/trace/format/addresses.h"
+#include "tools/trace/format/parties.h"
 
 namespace sv::tools {
 namespace {
@@ -13,70 +14,6 @@ namespace {
 using json::Node;
 using sim::Action;
 using sim::Rule;
-
-Slot process_slot(sim::Party& party) {
-  const Slot order = slot::whole(party.process_order, 1);
-  const Slot name = slot::text(party.process_name);
-  return {[=](const Node& node) {
-            if (looks_whole(node)) return order.read(node);
-            name.read(node);
-            if (node.text.empty() || node.text.find('/') != std::string::npos) {
-              node.reject("expected a program's name without its folder, not " + node.shown());
-            }
-          },
-          [=, &party] { return party.process_order ? order.write() : name.write(); },
-          [=](Definitions& parts) {
-            return any_of({order.schema(parts), name.schema(parts)});
-          }};
-}
-
-Slot devices_slot(sim::Party& party, const Context& context) {
-  const auto index = std::make_shared<uint32_t>();
-  const Slot one = slot::device(*index, context.config);
-  return {[=, &party](const Node& node) {
-            party.devices.reset();
-            for (const Node* item : slot::items_of(node)) {
-              one.read(*item);
-              party.devices.set(*index);
-            }
-            if (party.devices.none())
-              node.reject("an empty list matches nothing; leave the key out to match anything");
-          },
-          [=, &party] {
-            Node names = Node::list();
-            for (*index = 0; *index < party.devices.size(); ++*index) {
-              if (party.devices[*index]) names.items.push_back(one.write());
-            }
-            return names.items.size() > 1 ? names : names.items.empty() ? Node{} : names.items[0];
-          },
-          [=](Definitions& parts) { return slot::list_schema(one.schema(parts)); }};
-}
-
-Fields party_fields(sim::Party& party, const Context& context) {
-  return {
-      {"device", devices_slot(party, context),
-       "A device's name or its index from 0, or a list of them."},
-      {"process", process_slot(party),
-       "A program's name, or its order of first use of the fabric, from 1."},
-      {"rank", slot::whole(party.rank), "A process's rank under MPI, PMI, Slurm or torchrun."},
-      {"qp", slot::whole(party.qp, 1), "A QP's order of creation in its process, from 1."},
-      {"qp_since", slot::word(party.qp_since_arming, words::beginnings()),
-       "Whether qp counts from the start of the process, or from the arming of the rule."},
-  };
-}
-
-// One side of a partition. Text or a list alone names devices.
-Slot side_slot(sim::Party& party, const Context& context) {
-  const Slot whole = slot::object(party_fields(party, context), "a side of a partition");
-  const Slot device = devices_slot(party, context);
-  return {[=](const Node& node) { (node.is(Node::Kind::object) ? whole : device).read(node); },
-          whole.write,
-          [=](Definitions& parts) {
-            return parts.refer("side", [&] {
-              return any_of({whole.schema(parts), device.schema(parts)});
-            });
-          }};
-}
 
 Slot length_slot(sim::Match& match) {
   const Slot exact = slot::whole(match.min_length, 0, UINT64_MAX);
@@ -95,7 +32,7 @@ Slot length_slot(sim::Match& match) {
 }
 
 Fields match_fields(sim::Match& match, const Context& context) {
-  return party_fields(match.party, context) +
+  return party_fields(match.party, context.config) +
          Fields{
              {"qp_type", slot::word_set(match.qp_types, words::qp_types()), "The QP's type."},
              {"opcode", slot::word_set(match.opcodes, words::opcodes()), "The WR's opcode."},
@@ -154,17 +91,21 @@ Fields action_fields(Rule& rule, const Context& context) {
       {"errno", slot::error_number(rule.error_number), "For errno: what the call fails with."},
       {"event", event_slot(rule), "For async_event, cm_event, and fail on cm: the event."},
       {"for", slot::duration(rule.duration),
-       "How long a delay, a hold, port_down, partition or host_down lasts.", Need::optional,
-       "duration"},
+       "How long a delay, a hold, or what befalls a port, a device or a host lasts.",
+       Need::optional, "duration"},
       {"silent", slot::flag(rule.silent), "For corrupt: deliver the damaged bytes."},
       {"until", slot::word(rule.until, words::moments()), "For hold: what releases the CQE."},
       {"polls", slot::whole(rule.polls, 1), "For hold: how many polls miss the CQE."},
       {"reason", slot::whole(rule.reject_reason, 1, UINT16_MAX), "For reject: the reject code."},
       {"port", slot::whole(rule.port, 1, sim::kMaxPorts), "The port; all, if left out."},
-      {"from", side_slot(rule.from, context), "For partition: one side; everyone, if left out."},
-      {"to", side_slot(rule.to, context), "For partition: the other side; everyone, if left out."},
+      {"from", side_slot(rule.from, context.config),
+       "For partition: one side; everyone, if left out."},
+      {"to", side_slot(rule.to, context.config),
+       "For partition: the other side; everyone, if left out."},
       {"one_way", slot::flag(rule.one_way),
        "For partition: cut only what goes from `from` to `to`."},
+      {"address", address_slot(rule.address),
+       "For address_remove and address_add: which; all, if left out."},
   };
 }
 
@@ -175,10 +116,12 @@ Fields rule_fields(Rule& rule, const Context& context) {
               "It says where the rule attaches: wr, recv, packet, cqe, call, cm or time.",
               Need::required},
              {"at", slot::duration(rule.at), "For time: how long after a device is first opened."},
+             {"period", slot::duration(rule.period), "For time: how long until it fires again."},
              {"match", slot::object(match_fields(rule.match, context), "a match"),
               "Conditions, all of which must hold."},
          } +
          selector_fields(rule.selector) + action_fields(rule, context) +
+         link_fields(rule.link.speed, rule.link.width, rule.link.rate) +
          Fields{{"also", slot::flag(rule.also), "Fire beside whichever other rule wins the match."},
                 {"optional", slot::flag(rule.optional), "The run may pass though it never fires."}};
 }
@@ -214,7 +157,7 @@ void reject_misplaced(const Node& node, const Fields& strangers, const std::stri
                       const char* after) {
   for (const json::Member& member : node.members) {
     for (const Field& field : strangers) {
-      if (json::folded(field.key) == json::folded(member.key))
+      if (field.key != "port" && json::folded(field.key) == json::folded(member.key))
         member.reject(before + json::in_quotes(member.key) + after);
     }
   }
@@ -246,7 +189,9 @@ Node write_rule(Rule& rule, const Context& context) {
   const auto is_idle = [&](const json::Member& member) { return !key_applies(member.key, rule); };
   std::erase_if(node.members, is_idle);
   for (json::Member& member : node.members) {
-    if (member.key == "match") std::erase_if(member.value.members, is_idle);
+    if (member.key != "match") continue;
+    std::erase_if(member.value.members,
+                  [&](const json::Member& key) { return key.key != "port" && is_idle(key); });
   }
   return node;
 }

@@ -7,6 +7,7 @@
 #include "tools/trace/fields/numbers.h"
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
+#include "tools/trace/format/addresses.h"
 
 namespace sv::tools {
 namespace {
@@ -74,6 +75,7 @@ Fields capability_fields(sim::Capabilities& has) {
       {"device_memory", flag(has.device_memory), "Device memory."},
       {"multicast", flag(has.multicast), "Multicast."},
       {"immediate_data", flag(has.immediate_data), "SENDs and WRITEs with immediate data."},
+      {"dmabuf", flag(has.dmabuf), "ibv_reg_dmabuf_mr takes a memfd, in place of a GPU's memory."},
       {"timestamps", flag(has.timestamps), "Completion timestamps."},
       {"solicited_arming", flag(has.solicited_arming), "Arming a CQ for solicited events only."},
   };
@@ -201,7 +203,9 @@ void check_settings(const json::Node& node, const sim::DeviceConfig& device) {
         "iWARP needs the link layer ethernet, and has no uc, ud, xrc or multicast: start from the "
         "profile iwarp");
   }
-  const auto gids = std::span(device.gids).first(device.gid_count);
+  if (device.link.queue_bytes != 0 && device.link.rate == 0)
+    node.reject("a link's queue fills only if it has a rate");
+  const auto gids = device.gid_slots();
   if (std::ranges::all_of(gids, [](sim::GidSlot slot) { return slot == sim::GidSlot::empty; })) {
     node.reject("gids needs an entry that is not empty");
   }
@@ -216,6 +220,15 @@ Fields settings_fields(sim::DeviceConfig& device) {
       {"gids", gids_slot(device), "The GID table of a RoCE port, before the device's addresses."},
       {"mtu", slot::mtu(device.mtu), "The ports' active MTU."},
       {"ports", slot::whole(device.ports, 1, sim::kMaxPorts), "The number of ports."},
+      {"link",
+       slot::object(link_fields(device.link.speed, device.link.width, device.link.rate) +
+                        Fields{{"delay", slot::duration(device.link.delay),
+                                "What a packet takes between the port and the switch."},
+                               {"queue", slot::whole(device.link.queue_bytes, 0, UINT32_MAX),
+                                "The bytes that may wait to come in, beyond which they are lost; 0 "
+                                "holds senders back."}},
+                    "a link"),
+       "What each port's link is like."},
       {"limits", slot::object(limit_fields(device.limits), "limits"),
        "Each can be lowered from its default."},
       {"capabilities", slot::object(capability_fields(device.capabilities), "capabilities"),
