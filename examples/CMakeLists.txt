@@ -4,7 +4,8 @@
 add_compile_options(-g -O0 -UNDEBUG)
 
 add_library(example_common STATIC common/verbs_kit.c common/cm_kit.c)
-target_link_libraries(example_common PUBLIC ibverbs rdmacm)
+find_package(Threads REQUIRED)
+target_link_libraries(example_common PUBLIC ibverbs rdmacm Threads::Threads)
 
 add_custom_target(examples)
 file(GLOB sources CONFIGURE_DEPENDS *.c)

@@ -18,7 +18,7 @@ struct Example {
   std::string trace;  // its keys; they bring the bug out
   int status;
   Words clues;
-  std::string explored;  // what `explore` says of it with no trace; empty if it cannot find it
+  std::string explored;  // what `explore` says of it with no trace
   int fixed_status = 0;  // 1 where the right answer to the fault is an error exit
 };
 
@@ -55,7 +55,7 @@ const std::vector<Example> kExamples{
      R"("devices": [{"name": "shadow0", "limits": {"max_sge": 1}}])",
      1,
      {"REM_ACCESS_ERR", "RDMA_WRITE", "opcode"},
-     ""},
+     "when the device's max_s"},
     {"u1-never-signaled", "", 1, {"send-queue-unsignaled"}, "send-queue-unsignaled"},
     {"u2-reply-frees-slot",
      R"("profile": "strict")",
@@ -97,6 +97,19 @@ const std::vector<Example> kExamples{
      {"DEVICE_REMOVAL"},
      "DEVICE_REMOVAL",
      1},
+    {"u14-failed-reconnect",
+     fault(R"("on": "wr", "nth": 1, "do": "fail", "status": "REM_OP_ERR"},
+              {"on": "call", "match": {"verb": "ibv_reg_mr"}, "nth": 4, "do": "errno", "errno": "ENOMEM")"),
+     kAborted,
+     {"released twice"},
+     ", and then ibv_reg_mr",
+     1},
+    {"u15-early-completion",
+     fault(
+         R"("on": "call", "match": {"verb": "ibv_post_send"}, "do": "delay_return", "for": "500ms")"),
+     kAborted,
+     {"for no request"},
+     "is slow to return"},
 };
 
 std::string path_of(const Example& example, const char* ending = "") {
@@ -159,7 +172,6 @@ TEST_CASE("each fix is clean under the same trace") {
 TEST_SUITE("searches") {
   TEST_CASE("explore finds each bug with no trace") {
     for (const Example& example : kExamples) {
-      if (example.explored.empty()) continue;
       const TempFolder folder;
       Words words{"explore", "--max-bugs", "1", "-o", folder.path()};
       const bool always_hangs = example.status == kHung && example.trace.empty();

@@ -1,5 +1,5 @@
 // What is tried, what counts as a bug, and how a trace is shrunk, with no program run.
-#include "tools/explore/plan.h"
+#include "tools/explore/plan/plan.h"
 
 #include <doctest/doctest.h>
 
@@ -22,7 +22,7 @@ const std::vector<SiteAccount> kSites{
 Trace empty_trace() { return load_trace("", {}); }
 
 std::vector<Trial> trials_with(std::string_view part) {
-  std::vector<Trial> trials = plan_trials(empty_trace(), kSites, 3);
+  std::vector<Trial> trials = plan_trials(empty_trace(), {.sites = kSites}, {3});
   std::erase_if(trials, [&](const Trial& trial) {
     return (trial.name + write_trace(trial.trace)).find(part) == std::string::npos;
   });
@@ -38,10 +38,10 @@ std::vector<uint64_t> passes_failed(std::string_view site) {
 TEST_CASE("a site fails on its first, second and last pass") {
   CHECK(passes_failed("app+0x10") == std::vector<uint64_t>{1, 2, 5});
   CHECK(passes_failed("app+0x20") == std::vector<uint64_t>{1});
-  CHECK(trials_with("RETRY_EXC_ERR").size() == 2);
-  CHECK(trials_with("LOC_PROT_ERR").size() == 1);
+  CHECK(trials_with("with RETRY_EXC_ERR").size() == 2);
+  CHECK(trials_with("LOC_PROT_ERR").size() == 2);
   CHECK(trials_with("UNREACHABLE").size() == 1);
-  CHECK(trials_with("the random schedule").size() == 3);
+  CHECK(trials_with("schedule, seed").size() == 3);
 }
 
 TEST_CASE("every planned trace can be saved and read again") {
@@ -53,14 +53,15 @@ TEST_CASE("every planned trace can be saved and read again") {
 
 TEST_CASE("a program whose name is a number is not taken for a process's order") {
   const std::vector<SiteAccount> sites{{.on = "cm", .what = "addr", .program = "2024"}};
-  const sim::Rule rule = plan_trials(empty_trace(), sites, 0).back().trace.rules.at(0);
+  const std::vector<Trial> trials = plan_trials(empty_trace(), {.sites = sites}, {});
+  const sim::Rule rule = std::ranges::find(trials, TrialKind::cm, &Trial::kind)->trace.rules.at(0);
   CHECK(rule.on == sim::Point::cm);
   CHECK(rule.match.party == sim::Party{});
 }
 
 TEST_CASE("the user's rules are in every trial") {
   const Trace base = load_trace("packet-loss", {});
-  for (const Trial& trial : plan_trials(base, kSites, 1)) {
+  for (const Trial& trial : plan_trials(base, {.sites = kSites}, {1})) {
     CHECK(trial.first_rule == 1);
     CHECK(trial.trace.rules.at(0).on == sim::Point::packet);
   }
@@ -83,9 +84,10 @@ TEST_CASE("an error exit is a bug only under a legal timing") {
 
 TEST_CASE("shrinking keeps the one behaviour that matters") {
   const Trace base = empty_trace();
-  const Trial small = shrink(trials_with("strict").at(0), base, kSites, [](const Trial& trial) {
-    return trial.trace.config.devices[0].behaviour.receive_before_send;
-  });
+  const Trial small =
+      shrink(trials_with("the strict profile").at(0), base, kSites, [](const Trial& trial) {
+        return trial.trace.config.devices[0].behaviour.receive_before_send;
+      });
   Trace expected = base;
   for (auto& device : expected.config.devices) device.behaviour.receive_before_send = true;
   CHECK(write_trace(small.trace) == write_trace(expected));

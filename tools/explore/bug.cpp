@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "sim/config/freedoms.h"
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
 #include "tools/explore/results/summary.h"
@@ -35,23 +36,41 @@ std::string evidence_of(Bug bug, const Report& usual) {
   return text + evidence_text(report);
 }
 
+// Shrinking has left only the behaviours that matter.
+std::string assumption_of(const Trial& trial, const Trace& base) {
+  if (trial.key.empty()) return "";
+  std::string habits;
+  for (const sim::Freedom& freedom : sim::kFreedoms) {
+    if (trial.kind == TrialKind::schedule &&
+        trial.trace.config.devices[0].behaviour.*freedom.is_taken &&
+        !(base.config.devices[0].behaviour.*freedom.is_taken)) {
+      habits += concat(" ", freedom.help);
+    }
+  }
+  return habits.empty() ? concat("The program assumes that ", info(trial.kind).assumption, ".")
+                        : "The program assumes that this never happens:" + habits;
+}
+
 }  // namespace
 
 uint64_t complexity_of(const Trial& trial) {
   constexpr uint64_t kLatestPass = 3;
   if (trial.key.empty()) return 0;
-  const bool has_rule = trial.trace.rules.size() > trial.first_rule;
-  if (!has_rule) return trial.trace.config.schedule == sim::Schedule::random ? 3 : 1;
-  return trial.is_legal ? 2 : 3 + std::min(trial.trace.rules.back().selector.nth, kLatestPass);
+  if (trial.own_rules() == 0)
+    return trial.kind != TrialKind::schedule || is_random(trial.trace.config.schedule) ? 3 : 1;
+  if (trial.is_legal) return trial.trace.rules.back().selector.probability < 1 ? 3 : 2;
+  return kLatestPass * trial.own_rules() +
+         std::clamp<uint64_t>(trial.trace.rules.back().selector.nth, 1, kLatestPass);
 }
 
-BugRecord save_bug(Bug bug, RunOptions options, const Report& usual, const std::string& folder) {
+BugRecord save_bug(Bug bug, RunOptions options, const Trace& base, const Report& usual,
+                   const std::string& folder) {
   std::error_code failure;
   std::filesystem::create_directories(folder, failure);
   if (failure) throw system_error("cannot make " + folder, failure.value());
 
   const Symptom& symptom = bug.symptom;
-  options.fabric = {};
+  options.fabric = {.host = options.fabric.host};
   const BugRecord record{.id = symptom.id,
                          .kind = symptom.kind,
                          .summary = symptom.summary,
@@ -62,7 +81,10 @@ BugRecord save_bug(Bug bug, RunOptions options, const Report& usual, const std::
                          .complexity = complexity_of(bug.trial),
                          .repeats = bug.repeats,
                          .evidence = evidence_of(bug, usual),
-                         .run_words = repeat_words(options)};
+                         .run_words = repeat_words(options),
+                         .assumption = assumption_of(bug.trial, base),
+                         .tries = bug.tries,
+                         .failures = bug.failures};
   const std::string stem = concat(folder, "/", symptom.id);
   bug.trial.trace.description = concat(symptom.summary, " when ", bug.trial.name);
   bug.result.report.repeat = repeat_line(record, folder);

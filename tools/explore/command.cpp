@@ -45,7 +45,7 @@ std::vector<Option> flags_of(Arguments& arguments) {
       {"--timeout", "DURATION",
        "A run that takes this long has hung (default: 2s and five times the first run's time)",
        &arguments.timeout},
-      {"--seeds", "N", "How many random schedules to try (default 8)", &options.seeds},
+      {"--seeds", "N", "How many seeded schedules to try (default 8)", &options.seeds},
       {"--max-bugs", "N", "Stop after this many bugs", &options.max_bugs},
       {"--resume", "", "Keep the search in the output folder, and go on from what is there",
        &options.resume},

@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <deque>
 #include <filesystem>
 #include <map>
+#include <utility>
 
 #include "sim/os/hash.h"
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
 #include "tools/cli/quote.h"
 #include "tools/explore/bug.h"
-#include "tools/explore/plan.h"
+#include "tools/explore/examination.h"
+#include "tools/explore/needs.h"
+#include "tools/explore/plan/plan.h"
 #include "tools/explore/progress.h"
 #include "tools/explore/results/formats.h"
-#include "tools/explore/shrink.h"
 #include "tools/explore/workers.h"
 #include "tools/report/formats/files.h"
 #include "tools/report/places.h"
@@ -90,7 +93,7 @@ class Explorer {
     if (time_left() <= 0s) search_.cut_short_by = "--budget";
     progress_.erase();
     // A search that got nowhere must not take the place of the one that it was to resume.
-    if (options_.resume && sites_.empty()) resume();
+    if (options_.resume && !follower_) resume();
     const int verdict = publish(so_far(), options_.publication, keeps_state());
     return status != 0 ? status : verdict;
   }
@@ -100,11 +103,20 @@ class Explorer {
   Duration within_budget(Duration wanted) const {
     return std::min<Duration>(wanted, std::max<Duration>(time_left(), kLeastTime));
   }
+  Duration timeout_for(const Trial& trial) const { return timeout_ + trial.stall; }
   bool wants_more() const { return search_.bugs.size() < options_.max_bugs.value_or(UINT64_MAX); }
   bool keeps_state() const { return options_.resume || search_.shards > 1; }
 
   Search so_far() const {
     Search search = search_;
+    // A search that resumes makes a trial's followers again only if it makes that trial again.
+    for (size_t index = trials_.size(); keeps_state() && index-- > 0;) {
+      const auto parent = records_.find(trials_[index].parent);
+      if (trials_[index].parent.empty() ||
+          search.trials[records_.at(trials_[index].key)].outcome != kNotMade)
+        continue;
+      search.trials[parent->second].outcome = kNotMade;
+    }
     search.duration_ns += (Clock::now() - start_) / 1ns;
     return search;
   }
@@ -115,11 +127,36 @@ class Explorer {
     progress_.show(made, made + left, search_.bugs.size(), activity);
   }
 
+  TrialRecord& record_of(const Trial& trial) { return search_.trials[records_.at(trial.key)]; }
+
+  // A search that this one resumes may have made it already.
   void add(Trial trial, std::string_view outcome) {
-    search_.trials.push_back({trial.key, trial.name,
-                              std::string(trial.key.empty() ? "" : info(trial.kind).name),
-                              std::string(outcome)});
+    const auto known = trial.parent.empty()
+                           ? search_.trials.end()
+                           : std::ranges::find(search_.trials, trial.key, &TrialRecord::key);
+    if (!records_.emplace(trial.key, known - search_.trials.begin()).second) return;
+    if (known == search_.trials.end()) {
+      search_.trials.push_back({trial.key, trial.name,
+                                std::string(trial.key.empty() ? "" : info(trial.kind).name),
+                                std::string(outcome)});
+    }
+    if (!trial.key.empty())
+      (trial.parent.empty() ? planned_ : followers_).push_back(trials_.size());
+    if (trial.own_rules() != 0 && options_.selection.rank())
+      trial.trace.rules.back().match.party.rank = options_.selection.rank();
     trials_.push_back(std::move(trial));
+  }
+
+  // Planned trials and followers take turns.
+  std::optional<size_t> next_trial() {
+    while (!planned_.empty() || !followers_.empty()) {
+      follows_next_ = planned_.empty() || (!follows_next_ && !followers_.empty());
+      std::deque<size_t>& queue = follows_next_ ? followers_ : planned_;
+      const size_t index = queue.front();
+      queue.pop_front();
+      if (record_of(trials_[index]).outcome == kNotMade) return index;
+    }
+    return {};
   }
 
   // The first run is trial 0. Returns its status if it failed: nothing can be learnt from there on.
@@ -144,7 +181,7 @@ class Explorer {
     judge(0, result);
     if (!passed) return static_cast<int>(report.status);
 
-    sites_ = report.sites;
+    follower_.emplace(report);
     tolerance_.usual = std::move(result.report);
     plan();
     if (options_.resume) resume();
@@ -154,16 +191,15 @@ class Explorer {
   void plan() {
     const Selection& selection = options_.selection;
     selection.check_against(tolerance_.usual);
-    for (const SiteAccount& site : sites_) {
+    for (const SiteAccount& site : tolerance_.usual.sites) {
       const std::string module(file_name(site.frame.module));
       if (!site.build.empty() &&
           std::ranges::count(search_.builds, module, &BuildRecord::module) == 0) {
         search_.builds.push_back({module, site.build});
       }
     }
-    for (Trial& trial : plan_trials(base_, sites_, options_.seeds)) {
-      if (trial.trace.rules.size() > trial.first_rule)
-        trial.trace.rules.back().match.party.rank = selection.rank();
+    for (Trial& trial : plan_trials(base_, tolerance_.usual,
+                                    {options_.seeds, options_.run.pair.server.has_value()})) {
       const std::string_view outcome = !selection.wants(trial)        ? kLeftOut
                                        : selection.is_in_shard(trial) ? kNotMade
                                                                       : kOtherShard;
@@ -179,7 +215,7 @@ class Explorer {
       return progress_.note(concat("starting afresh, and not from ", file, ": ", reason));
     }
     if (search_.builds.empty()) search_.builds = earlier.builds;
-    if (!sites_.empty()) std::erase_if(earlier.trials, std::not_fn(&TrialRecord::was_made));
+    if (follower_) std::erase_if(earlier.trials, std::not_fn(&TrialRecord::was_made));
     search_.absorb(earlier);
   }
 
@@ -190,14 +226,15 @@ class Explorer {
 
   void try_all() {
     std::map<size_t, Duration> given;
-    for (size_t next = 1;;) {
-      for (; workers_.running() < options_.jobs && next < trials_.size() && time_left() > 0s &&
-             wants_more();
-           ++next) {
-        if (search_.trials[next].outcome != kNotMade) continue;
-        show(trials_[next].name);
-        given[next] = std::clamp<Duration>(time_left(), 1ms, timeout_);
-        workers_.start(next, trials_[next], {given[next]});
+    for (;;) {
+      while (workers_.running() < options_.jobs && time_left() > 0s && wants_more()) {
+        const std::optional<size_t> next = next_trial();
+        if (!next) break;
+        const Trial& trial = trials_[*next];
+        show(trial.name);
+        given[*next] = std::clamp<Duration>(time_left(), 1ms, timeout_for(trial));
+        workers_.start(*next, trial,
+                       {given[*next], !trial.is_legal || trial.kind == TrialKind::gid});
       }
       if (workers_.running() == 0) break;
       std::vector<Workers::Finished> finished{workers_.wait()};
@@ -208,7 +245,8 @@ class Explorer {
         while (workers_.running() != 0) finished.push_back(workers_.wait());
       }
       for (const auto& [index, result] : finished) {
-        if (wants_more() && !was_cut_short(result, given[index], timeout_)) judge(index, result);
+        if (wants_more() && !was_cut_short(result, given[index], timeout_for(trials_[index])))
+          judge(index, result);
       }
       if (keeps_state() && Clock::now() - last_saved_ > 1s) {
         save_state(so_far(), folder_);
@@ -227,10 +265,16 @@ class Explorer {
 
   void judge(size_t index, const TrialResult& result) {
     const Trial& trial = trials_[index];
-    TrialRecord record = search_.trials[index];
+    TrialRecord record = record_of(trial);
     record.duration_ns = result.report.duration_ns;
     record.outcome = was_reached(trial, result) ? kPassed : kNotReached;
-    for (const Symptom& symptom : symptoms_of(trial, result, tolerance_)) {
+    if (const uint64_t entries = peak_of(result.report, "gid_entries");
+        entries != 0 && trial.kind == TrialKind::gid) {
+      tolerance_.gid_indexes.insert(entries - 1);
+    }
+    std::vector<Symptom> symptoms = symptoms_of(trial, result, tolerance_);
+    record.need = take_need(symptoms, trial, result, tolerance_);
+    for (const Symptom& symptom : symptoms) {
       if (index == 0 && !symptom.is_accepted) {
         keep({symptom, trial, result});
       } else if (is_news(symptom, trial) && !examine({symptom, trial, result})) {
@@ -240,45 +284,43 @@ class Explorer {
       (symptom.is_accepted ? record.accepted : record.bugs).push_back(symptom.id);
       if (!symptom.is_accepted) record.outcome = kFailed;
     }
-    search_.trials[index] = record;
+    record_of(trial) = record;
+    if (!follower_ || record.outcome != kPassed) return;
+    for (Trial& further : follower_->follow(trial, result.report)) {
+      if (options_.selection.wants(further)) add(std::move(further), kNotMade);
+    }
   }
 
   // Repeats, shrinks and keeps it. False if it may have been only a slow run.
   bool examine(Bug bug) {
-    const bool is_hang = bug.symptom.kind == "hang";
-    const auto repeats = [&](const Trial& trial, Duration wanted) {
-      const Duration given = within_budget(wanted);
-      TrialResult result = workers_.run_alone(trial, {given, false, true});
-      const std::vector<Symptom> shown = symptoms_of(trial, result, tolerance_);
-      if (std::ranges::count(shown, bug.symptom.id, &Symptom::id) == 0 ||
-          !was_reached(trial, result) || (is_hang && was_cut_short(result, given, wanted))) {
-        // A loop may be caught in another function each time.
-        return is_hang && &trial == &bug.trial && !was_cut_short(result, given, wanted) &&
-               std::ranges::count(shown, "hang", &Symptom::kind) != 0;
-      }
-      bug.result = std::move(result);
-      return true;
-    };
+    bool is_first = true;
+    Examination examination(bug, trials_[0], tolerance_,
+                            [&](const Trial& trial, int timeouts) -> std::optional<TrialResult> {
+                              if (!std::exchange(is_first, false) && time_left() <= 0s) return {};
+                              const Duration wanted = timeouts * timeout_for(trial);
+                              const Duration given = within_budget(wanted);
+                              TrialResult result = workers_.run_alone(trial, {given, false, true});
+                              if (was_cut_short(result, given, wanted)) return {};
+                              return result;
+                            });
     show("repeating: " + bug.trial.name);
-    bug.repeats = repeats(bug.trial, is_hang ? 2 * timeout_ : timeout_);
-    if (!bug.repeats) {
-      if (is_hang && !bug.result.report.hang.is_deadlock) return false;
+    if (!examination.repeats()) {
+      if (bug.symptom.kind == "hang" && !bug.result.report.hang.is_deadlock) return false;
       ++examinations_[bug.symptom.id];
       unrepeated_.try_emplace(bug.symptom.id, bug);
       return true;
     }
     show("shrinking: " + bug.trial.name);
-    bug.trial = shrink(bug.trial, base_, sites_, [&](const Trial& trial) {
-      return time_left() > 0s && repeats(trial, timeout_);
-    });
+    examination.simplify();
+    if (time_left() > kLeastTime) examination.measure();
     keep(bug);
     return true;
   }
 
   void keep(const Bug& bug) {
     RunOptions repeat = options_.run;
-    repeat.timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout_);
-    const BugRecord record = save_bug(bug, repeat, tolerance_.usual, folder_);
+    repeat.timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout_for(bug.trial));
+    const BugRecord record = save_bug(bug, repeat, base_, tolerance_.usual, folder_);
     BugRecord* const known = search_.bug(record.id);
     if (known == nullptr) progress_.note("found " + record.id);
     (known != nullptr ? *known : search_.bugs.emplace_back()) = record;
@@ -294,8 +336,12 @@ class Explorer {
   Search search_;
   Tolerance tolerance_;
   Duration timeout_{};
-  std::vector<SiteAccount> sites_;
-  std::vector<Trial> trials_;  // one for each of the first of search_.trials
+  std::optional<Follower> follower_;  // once the first run has passed
+  std::deque<Trial> trials_;
+  std::map<std::string, size_t> records_;  // their places in search_.trials, by key
+  std::deque<size_t> planned_;
+  std::deque<size_t> followers_;
+  bool follows_next_ = false;
   std::map<std::string, Bug> unrepeated_;
   std::map<std::string, int> examinations_;
 };

@@ -42,8 +42,9 @@ void read_words(std::vector<std::string>& list, const std::string& flag, std::st
 std::vector<Option> Selection::flags() {
   return {
       {"--kind", "KIND",
-       "Make only these kinds of trial: timings (schedule, hold, delay), faults (wr, recv, call, "
-       "cm, device) or infallible",
+       "Make only these kinds of trial: timings (schedule, hold, delay, order, loss, signal, "
+       "limit, "
+       "profile, gid, custom), faults (wr, recv, call, cm, device, peer) or infallible",
        &kinds_.chosen},
       {"--skip-kind", "KIND", "Make no trial of these kinds", &kinds_.skipped},
       {"--verb", "NAME", "Aim only at these verbs, opcodes or connection steps", &verbs_.chosen},
@@ -100,7 +101,7 @@ bool Selection::Choice::allows(std::initializer_list<std::string_view> names) co
 }
 
 bool Selection::wants(const Trial& trial) const {
-  const auto [kind, is_legal] = info(trial.kind);
+  const auto [kind, is_legal, assumption] = info(trial.kind);
   const SiteAccount& site = trial.site;
   const bool is_asked_for =
       has(kinds_.chosen, kind) || (has(verbs_.chosen, site.what) && !site.tears_down);

@@ -1,6 +1,7 @@
 #include "tools/explore/shrink.h"
 
 #include <algorithm>
+#include <set>
 
 #include "sim/config/freedoms.h"
 #include "sim/config/opcodes.h"
@@ -30,6 +31,12 @@ class Shrinker {
   Trial take() { return std::move(trial_); }
 
   void simplify_schedule() {
+    if (trial_.trace.config.schedule == sim::Schedule::chaos) {
+      attempt([](Trace& trace) {
+        trace.config = sim::with_drawn_freedoms(trace.config);
+        trace.config.schedule = sim::Schedule::random;
+      });
+    }
     if (trial_.trace.config.schedule != sim::Schedule::random) return;
     attempt([&](Trace& trace) {
       trace.config.schedule = sim::Schedule::lazy;
@@ -38,9 +45,18 @@ class Shrinker {
   }
 
   void restore_habits() {
+    if (trial_.kind != TrialKind::schedule) return;
+    attempt([&](Trace& trace) {
+      trace.config.schedule = base_.config.schedule;
+      trace.config.seed = base_.config.seed;
+    });
+    attempt([&](Trace& trace) {
+      for (size_t index = 0; index < trace.config.devices.size(); ++index)
+        trace.config.devices[index].allowances = base_.config.devices[index].allowances;
+    });
     const auto restore = [&](auto habit) {
       attempt([&](Trace& trace) {
-        for (size_t index = 0; index < sim::kMaxDevices; ++index) {
+        for (size_t index = 0; index < trace.config.devices.size(); ++index) {
           trace.config.devices[index].behaviour.*habit =
               base_.config.devices[index].behaviour.*habit;
         }
@@ -50,6 +66,26 @@ class Shrinker {
     restore(&sim::Behaviour::error_fields);
     restore(&sim::Behaviour::round_up_queues);
     restore(&sim::Behaviour::free_slots_unpolled);
+  }
+
+  void drop_earlier_rules() {
+    for (size_t index = trial_.trace.rules.size() - 1; index-- > trial_.first_rule;) {
+      attempt([&](Trace& trace) {
+        trace.rules.erase(trace.rules.begin() + static_cast<ptrdiff_t>(index));
+      });
+    }
+  }
+
+  void aim_at(uint32_t rank) {
+    const uint64_t nth = trial_.trace.rules.back().selector.nth;
+    // The other ranks' passes no longer count.
+    for (const uint64_t pass : std::set<uint64_t>{nth, std::min<uint64_t>(nth, 1), (nth + 1) / 2}) {
+      const auto change = [&](Trace& trace) {
+        trace.rules.back().match.party.rank = rank;
+        trace.rules.back().selector.nth = pass;
+      };
+      if (attempt(change)) return;
+    }
   }
 
   void fire_less() {
@@ -92,9 +128,12 @@ class Shrinker {
     }
   }
 
-  void widen_match() {
-    attempt([](Trace& trace) {
-      trace.rules.back().match.party.process_name = {};
+  // Among several programs, the name says which side it is.
+  void widen_match(std::span<const SiteAccount> sites) {
+    const bool is_alone = std::ranges::all_of(
+        sites, [&](const SiteAccount& site) { return site.program == sites[0].program; });
+    attempt([&](Trace& trace) {
+      if (is_alone) trace.rules.back().match.party.process_name = {};
       trace.rules.back().match.qp_types = {};
     });
   }
@@ -123,10 +162,25 @@ Trial shrink(Trial trial, const Trace& base, std::span<const SiteAccount> sites,
   shrinker.simplify_schedule();
   shrinker.restore_habits();
   if (has_rule) {
+    shrinker.drop_earlier_rules();
     shrinker.fire_less();
     shrinker.forget_site(sites);
-    shrinker.widen_match();
+    shrinker.widen_match(sites);
   }
+  return shrinker.take();
+}
+
+Trial pin(Trial trial, const Report& run, const std::function<bool(const Trial&)>& repeats) {
+  if (trial.own_rules() == 0 || run.rules.empty() || trial.trace.rules.back().match.party.rank)
+    return trial;
+  const auto decision = std::ranges::find(run.decisions, run.rules.back().id, &Decision::rule);
+  if (decision == run.decisions.end()) return trial;
+  const auto ending = std::ranges::find(run.endings, decision->process,
+                                        [](const Ending& each) { return each.who.process; });
+  if (ending == run.endings.end() || ending->who.rank.empty()) return trial;
+  const Trace base = trial.trace;
+  Shrinker shrinker(std::move(trial), base, repeats);
+  shrinker.aim_at(static_cast<uint32_t>(std::strtoul(ending->who.rank.c_str(), nullptr, 10)));
   return shrinker.take();
 }
 

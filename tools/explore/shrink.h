@@ -12,4 +12,8 @@ namespace sv::tools {
 Trial shrink(Trial trial, const Trace& base, std::span<const SiteAccount> sites,
              const std::function<bool(const Trial&)>& repeats);
 
+// Aims its rule at the rank that it befell in `run`, so that it does not go to whichever comes
+// first.
+Trial pin(Trial trial, const Report& run, const std::function<bool(const Trial&)>& repeats);
+
 }  // namespace sv::tools

@@ -77,15 +77,24 @@ class Diagnosis {
            (report_.verdict == "passed" || report_.verdict == "check-failed");
   }
 
+  bool is_killed() const {
+    return std::ranges::count(trial_.trace.rules, sim::Action::kill, &sim::Rule::action) != 0;
+  }
+
   // Then the others may lose their connections to it, or wait for it in vain.
   bool has_peer_given_up() const {
     const bool was_accepted = std::ranges::count(symptoms_, "crash", &Symptom::kind) != 0;
-    return was_accepted || std::ranges::any_of(endings_, &Ending::has_failed);
+    return was_accepted || is_killed() || std::ranges::any_of(endings_, &Ending::has_failed);
   }
 
   void add_findings() {
     for (const Remark& finding : report_.findings) {
-      if (finding.kind != "finding" ||
+      // A queue that drains only under some timing is leaking, where otherwise it may be by design.
+      const bool is_leak =
+          finding.id == "receives-dwindle" && trial_.is_legal &&
+          !tolerance_.usual.verdict.empty() &&
+          std::ranges::count(tolerance_.usual.findings, finding.id, &Remark::id) == 0;
+      if ((finding.kind != "finding" && !is_leak) ||
           std::ranges::count(tolerance_.usual.findings, finding.bug, &Remark::bug) != 0) {
         continue;
       }

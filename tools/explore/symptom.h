@@ -1,6 +1,7 @@
 // What counts as a bug, and when two trials have shown the same one.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct Tolerance {
   Report usual;
   Suppressions suppressions;
   bool accepts_aborts = false;
+  // That it has chosen on RoCE. More than one shows that it searches the table.
+  std::set<uint64_t> gid_indexes;
 };
 
 // Causes, without their consequences.

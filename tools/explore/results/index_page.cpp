@@ -52,6 +52,8 @@ std::string index_html(const Search& search, const std::string& folder) {
       tag("h1", escaped(conclusion(search))) + tag("pre", escaped("$ " + search.command)));
   if (!search.bugs.empty()) body += tag("h2", "Bugs");
   for (const BugRecord& bug : search.bugs) body += bug_html(search, bug, folder);
+  if (const std::string needs = needs_text(search); !needs.empty())
+    body += tag("h2", "Needs") + tag("pre", escaped(needs));
   return static_html("Search of " + search.command,
                      concat(body, tag("h2", "Trials"), table_html(coverage(search)),
                             tag("p class=\"faint\"", escaped("shadowverbs " + search.release))));

@@ -13,10 +13,12 @@ constexpr RecordFormat kFormat{"search", 1};
 // clang-format off
 void keys(TrialRecord& record, auto visit) {
   KEY(key); KEY(name); KEY(kind); KEY(outcome); KEY(duration_ns); KEY(bugs); KEY(accepted);
+  LATER_KEY(need);
 }
 void keys(BugRecord& record, auto visit) {
   KEY(id); KEY(kind); KEY(summary); KEY(place); KEY(stack); KEY(trial); KEY(when); KEY(complexity);
-  KEY(repeats); KEY(evidence); KEY(run_words);
+  KEY(repeats); KEY(evidence); KEY(run_words); LATER_KEY(assumption); LATER_KEY(tries);
+  LATER_KEY(failures);
 }
 void keys(BuildRecord& record, auto visit) { KEY(module); KEY(id); }
 void keys(Search& record, auto visit) {

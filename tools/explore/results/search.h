@@ -24,6 +24,7 @@ struct TrialRecord {
   uint64_t duration_ns = 0;
   std::vector<std::string> bugs;      // their ids
   std::vector<std::string> accepted;  // likewise
+  std::string need;  // why the command turned this device down, or failed when a custom was broken
 
   bool was_made() const {
     return outcome == kNotReached || outcome == kPassed || outcome == kFailed;
@@ -42,7 +43,10 @@ struct BugRecord {
   uint64_t complexity = 0;
   bool repeats = true;  // false: it showed once, and not when tried again
   std::string evidence;
-  std::string run_words;  // that follow `shadowverbs run --trace FILE`
+  std::string run_words;   // that follow `shadowverbs run --trace FILE`
+  std::string assumption;  // a sentence
+  uint64_t tries = 0;      // of its saved trace
+  uint64_t failures = 0;
 };
 
 struct BuildRecord {

@@ -52,7 +52,11 @@ std::string repeat_line(const BugRecord& bug, const std::string& folder) {
 std::string bug_text(const Search& search, const BugRecord& bug, const std::string& folder) {
   std::string text = concat(printable(bug.summary), "\nwhen ", printable(bug.when), "\n");
   if (!bug.repeats) text += "It was not seen a second time, so it may depend on timing.\n";
+  if (!bug.assumption.empty()) text += bug.assumption + "\n";
   text += bug.evidence;
+  if (bug.tries != 0)
+    text += concat("Its trace failed again in ", bug.failures, " of ", counted(bug.tries, "run"),
+                   ".\n");
   const std::vector<std::string> ways = search.other_ways(bug);
   for (size_t index = 0; index < std::min(ways.size(), kOtherWaysShown); ++index) {
     text += concat("also when ", printable(ways[index]), "\n");
@@ -62,6 +66,18 @@ std::string bug_text(const Search& search, const BugRecord& bug, const std::stri
   }
   return concat(text, "id: ", bug.id, "\nreport: ", folder, "/", bug.id,
                 ".html\nrepeat: ", repeat_line(bug, folder), "\n");
+}
+
+std::string needs_text(const Search& search) {
+  std::string text;
+  std::set<std::string> said;
+  for (const TrialRecord& trial : search.trials) {
+    if (trial.need.empty() || !said.insert(trial.need).second) continue;
+    text += concat(trial.kind == "custom" ? "note: it relies on a custom, and fails when "
+                                          : "need: it does not run when ",
+                   printable(trial.name), "\n  ", printable(trial.need), "\n");
+  }
+  return text.empty() ? "" : text + "\n";
 }
 
 Table coverage(const Search& search) {
@@ -111,7 +127,8 @@ std::string summary_text(const Search& search, const std::string& folder) {
         concat("bug ", ++number, ": ", indent(bug_text(search, bug, folder), "  ").substr(2), "\n");
   }
   const Table table = coverage(search);
-  return concat(text, table.size() > 1 ? table_text(table) : "", conclusion(search), "\n");
+  return concat(text, needs_text(search), table.size() > 1 ? table_text(table) : "",
+                conclusion(search), "\n");
 }
 
 }  // namespace sv::tools

@@ -12,6 +12,9 @@ namespace sv::tools {
 std::string repeat_line(const BugRecord& bug, const std::string& folder);
 std::string bug_text(const Search& search, const BugRecord& bug, const std::string& folder);
 
+// What is no bug, but limits where the command can run.
+std::string needs_text(const Search& search);
+
 // How the trials of each kind went, under a row of headings.
 using Table = std::vector<std::vector<std::string>>;
 Table coverage(const Search& search);
