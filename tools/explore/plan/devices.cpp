@@ -62,6 +62,17 @@ DeviceConfig with_ipv6(DeviceConfig device, uint8_t rail) {
   return device;
 }
 
+// A connection over loopback then has another device than the first in the list.
+void add_second_adapter(TrialList& list) {
+  if (!list.connects() || list.base.config.devices.size() != 1 || !list.base.config.hosts.empty()) return;
+  std::vector<DeviceConfig>& devices = list.add("connections leave by a second adapter", TrialKind::profile).trace.config.devices;
+  DeviceConfig second = devices[0];
+  second.name = std::string_view(concat(second.name.view(), "b"));
+  second.address_count = 1;
+  second.addresses = {{{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1}}}};
+  devices.push_back(second);
+}
+
 }  // namespace
 
 void add_devices(TrialList& list) {
@@ -86,6 +97,7 @@ void add_devices(TrialList& list) {
   DeviceConfig narrow = usual;
   narrow.mtu = usual.mtu > IBV_MTU_1024 ? IBV_MTU_1024 : IBV_MTU_4096;
   add_two_ends(list, "the two ends have different MTUs", TrialKind::profile, usual, narrow);
+  add_second_adapter(list);
   // From these two it shows whether the command searches the GID table.
   for (const char* profile : {"roce", "roce-gaps"}) add_profile(list, profile, TrialKind::gid);
   add_two_ends(list, "the network has only IPv6, and a router between the ends", TrialKind::gid,
