@@ -6,10 +6,14 @@ add_library(shadowverbs_sim STATIC ${sources})
 shadowverbs_expose_headers(shadowverbs_sim "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(shadowverbs_sim PUBLIC shadowverbs_hardware Boost::headers Threads::Threads
                                              ${CMAKE_DL_LIBS})
+find_path(SHADOWVERBS_LIBDEFLATE_INCLUDE libdeflate.h REQUIRED)
+find_library(SHADOWVERBS_LIBDEFLATE deflate REQUIRED)
+target_include_directories(shadowverbs_sim SYSTEM PRIVATE "${SHADOWVERBS_LIBDEFLATE_INCLUDE}")
+target_link_libraries(shadowverbs_sim PRIVATE "${SHADOWVERBS_LIBDEFLATE}")
 
 # A folder may include only those before it.
 set(layers hardware os config ib transport fabric log memory process device faults net engine
-           service cm sysfs)
+           wire service cm sysfs)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 add_custom_command(
   OUTPUT layers.checked

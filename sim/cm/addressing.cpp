@@ -5,10 +5,12 @@
 #include "sim/cm/faults.h"
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/routes.h"
+#include "sim/fabric/wire.h"
 #include "sim/faults/actions.h"
 #include "sim/log/reasons.h"
 #include "sim/os/error.h"
 #include "sim/os/system.h"
+#include "sim/wire/socket.h"
 
 namespace sv::sim::cm {
 namespace {
@@ -172,6 +174,8 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
   const bool to_group = is_multicast(id.destination.as_gid());
   const auto remote =
       to_group ? first_attachment(fabric, id.destination) : locate(fabric, id.destination);
+  if (!remote && is_beyond_wire(fabric, id.destination.as_gid()))
+    return cross_wire(id, source, route);
   const bool is_routed =
       fabric.is_cluster() && !to_group && !is_hosts_loopback(fabric, id.destination);
   if (is_routed && !leave_host(id, source, route, remote)) return false;
@@ -220,6 +224,30 @@ bool Addressing::find_ends(Id& id, Endpoint& source, Route& route) {
               near.link_layer == far.link_layer ? "transports" : "link layers"),
        false);
   return false;
+}
+
+// Whether anybody has the address shows only later, as a socket does not tell what ARP found.
+bool Addressing::cross_wire(Id& id, Endpoint& source, Route& route) {
+  const Fabric& fabric = ids_.fabric();
+  const WireConfig& wire = fabric.config().wire;
+  try {
+    if (source.family == Family::ib) refuse(EAFNOSUPPORT, "AF_IB does not cross the wire");
+    if (!wire.admits(id.destination.address)) refuse(EHOSTUNREACH, "it is outside --wire-peers");
+    const IpAddress chosen = wire::source_for(wire, id.destination.address);
+    if (source.is_wildcard()) source.address = chosen;
+    if (!has_gid(fabric, kWirePort, source.as_gid())) {
+      refuse(ENODEV, "the source ", sim::describe(source.address), " is not a GID of ",
+             wire.interface.view());
+    }
+  } catch (const Error& error) {
+    fail(id, EventType::addr_error, -error.number(), error.what(), false);
+    return false;
+  }
+  if (source.is_link_local()) source.scope = wire.index;
+  route.local = attachment_of(fabric, kWirePort, source.address);
+  route.remote = {.port = kWirePort, .beyond_wire = id.destination.address};
+  route.mtu = fabric.device(kWirePort.device).mtu;
+  return true;
 }
 
 // Chooses the source by the host's routes, unless the id is bound. False if the step has failed.

@@ -28,6 +28,7 @@ class Addressing {
  private:
   void begin(Id& id, State step, Duration timeout);
   bool find_ends(Id& id, Endpoint& source, Route& route);
+  bool cross_wire(Id& id, Endpoint& source, Route& route);
   bool leave_host(Id& id, Endpoint& source, Route& route, const std::optional<Attachment>& remote);
   DropReason obstacle_on(const Route& route) const;
   void succeed(Id& id, const Endpoint& source, const Route& route);

@@ -5,6 +5,7 @@
 #include "sim/log/notes.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
+#include "sim/os/system.h"
 
 namespace sv::sim::cm {
 namespace {
@@ -207,8 +208,9 @@ void Connections::name_self(Id& id, hw::Qpn qpn) {
              .qpn = qpn};
   id.self.identity.qp_type = id.qp_type;
   if (const QpContext* qp = own_qp(fabric, ids_.self(), qpn)) id.self.identity.qp = qp->ordinal;
-  id.agreement.receive_psn = hw::Psn(
-      static_cast<uint32_t>(mix(fabric.config().seed, id.self.identity.process, id.serial)));
+  id.agreement.receive_psn = hw::Psn(static_cast<uint32_t>(
+      fabric.has_wire() ? os::random_bits()
+                        : mix(fabric.config().seed, id.self.identity.process, id.serial)));
 }
 
 void Connections::enter(Id& id, State state) {

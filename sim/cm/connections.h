@@ -37,7 +37,7 @@ class Connections {
   void lose_qp(Id& id);
 
  private:
-  using QpName = std::tuple<uint32_t, uint32_t, uint32_t>;  // its process, number and ordinal
+  using QpName = std::tuple<uint64_t, uint32_t, uint32_t>;  // its holder, number and ordinal
 
   Message message_of(const Id& id, Kind kind, int32_t status = 0) const;
   void name_self(Id& id, hw::Qpn qpn);

@@ -176,6 +176,7 @@ std::optional<Attachment> locate(const Fabric& fabric, const Endpoint& endpoint)
 }
 
 ibv_gid gid_of(const Fabric& fabric, Attachment attachment) {
+  if (attachment.beyond_wire) return as_gid(*attachment.beyond_wire);
   return sim::gid_of(fabric, attachment.port, attachment.gid_index).value_or(ibv_gid{});
 }
 

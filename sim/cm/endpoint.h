@@ -36,6 +36,7 @@ std::string describe(const Endpoint& endpoint);
 struct Attachment {
   PortId port;
   uint8_t gid_index = 0;
+  std::optional<IpAddress> beyond_wire;  // another machine's address, reached through that port
 };
 
 // A device's own address leads to that device. One of this machine, or in a cluster a loopback

@@ -31,8 +31,8 @@ Manager::Manager(std::shared_ptr<Process> process)
     : process_(std::move(process)),
       ids_(process_->fabric(), process_->id()),
       ports_(process_->fabric(), open_region(process_->fabric()), process_->id()),
-      wire_(*process_),
-      hosts_(ids_, ports_, wire_),
+      transit_(*process_),
+      hosts_(ids_, ports_, transit_),
       streams_(*process_),
       addressing_(*process_, ids_, ports_),
       connections_(ids_, hosts_, streams_),
@@ -85,9 +85,9 @@ bool Manager::work() {
   // A rule acts before the next step, and is counted before the program can see what it did.
   broadcasts_.read([this](const Rule& rule, uint32_t device) { return obey(rule, device); });
   close_broken_streams();
-  bool busy = wire_.collect();
+  bool busy = transit_.collect();
   const Time now = process_->fabric().now();
-  while (const auto message = wire_.take_due(now)) {
+  while (const auto message = transit_.take_due(now)) {
     if (is_request(message->kind)) hosts_.watch(message->from.process);
     connections_.receive(*message);
     busy = true;
@@ -114,7 +114,7 @@ void Manager::close_broken_streams() {
 
 void Manager::set_timer() {
   const Time next =
-      std::min({ids_.next_deadline(), wire_.next_deadline(), multicast_.next_deadline()});
+      std::min({ids_.next_deadline(), transit_.next_deadline(), multicast_.next_deadline()});
   if (next >= (timers_.empty() ? kNever : *timers_.begin())) return;
   process_->timers().at(next, [this, next] {
     const Turn turn(*this);

@@ -60,7 +60,7 @@ class Manager {
   std::mutex mutex_;
   Registry ids_;
   PortTable ports_;
-  Wire wire_;
+  Transit transit_;
   RemoteHosts hosts_;
   OwnStreams streams_;
   Addressing addressing_;

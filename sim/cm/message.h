@@ -116,6 +116,7 @@ struct End {
   uint64_t id = 0;    // its serial number; 0 until the end has answered
   Identity identity;
   hw::Qpn qpn;
+  uint64_t remote_host = 0;  // tells apart the machines that the port's owner stands for
 
   std::pair<uint32_t, uint64_t> key() const { return {process.value(), id}; }
 };
@@ -130,7 +131,8 @@ enum class Cause : uint8_t {
   backlog_full,
   stale,
   qp_stopped,
-  rule
+  rule,
+  unknown,  // another machine does not say
 };
 
 struct Message {

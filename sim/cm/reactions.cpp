@@ -51,8 +51,11 @@ std::string why_refused(const Id& id, const Message& message) {
       return concat("the QP of ", name_of_peer(id), " stopped before the connection was made");
     case Cause::no_listener:
       return concat("nothing listens on ", describe(id.destination),
-                    " in this port space; a server must run on the same fabric, and call "
-                    "rdma_listen first");
+                    " in this port space; a server must ",
+                    id.route.remote.beyond_wire ? "" : "run on the same fabric, and ",
+                    "call rdma_listen first");
+    case Cause::unknown:
+      return concat(name_of_peer(id), " rejected the connection");
     default:
       return concat(name_of_peer(id), " called rdma_reject");
   }
@@ -117,7 +120,7 @@ Id* Connections::listener_for(const Endpoint& destination) const {
 }
 
 Connections::QpName Connections::qp_name_of(const End& end) {
-  return {end.process.value(), end.qpn.value(), end.identity.qp};
+  return {end.remote_host ^ end.process.value(), end.qpn.value(), end.identity.qp};
 }
 
 // If a request or a reply names a QP that is connected here already, its sender must have lost that
@@ -125,7 +128,7 @@ Connections::QpName Connections::qp_name_of(const End& end) {
 bool Connections::is_stale(const Message& message) {
   const auto known = remote_qps_.find(qp_name_of(message.from));
   if (known == remote_qps_.end()) return false;
-  if (message.from.identity.qp == 0 &&
+  if (message.from.identity.qp == 0 && message.from.remote_host == 0 &&
       ids_.fabric().config().allows(Allowance::made_up_qp_numbers)) {
     note_rescue(ids_.fabric(), ids_.self(), 0, Allowance::made_up_qp_numbers,
                 concat("two connections of one peer name QP number ", Hex{message.from.qpn.value()},
@@ -324,7 +327,9 @@ void Connections::give_up(Id& id) {
   const bool disconnecting = id.state == State::disconnect_sent;
   const std::string_view otherwise =
       disconnecting ? "the peer has called neither rdma_disconnect nor rdma_destroy_id"
-                    : "the peer's program gave none, its backlog stayed full, or they were lost";
+      : id.route.remote.beyond_wire
+          ? "no RoCE device is at that address, UDP port 4791 is blocked, or its program gave none"
+          : "the peer's program gave none, its backlog stayed full, or they were lost";
   id.ending = concat("a ", name_of(id.unanswered->kind), " was sent ", kRetries + 1, " times to ",
                      name_of_peer(id), ", and no answer came because ",
                      id.silence == DropReason::none ? otherwise : describe(id.silence));

@@ -1,5 +1,6 @@
 #include "sim/cm/remote_hosts.h"
 
+#include "sim/fabric/wire.h"
 #include "sim/log/allowances.h"
 
 namespace sv::sim::cm {
@@ -19,13 +20,18 @@ void RemoteHosts::send(Id& id, const Message& message) {
   } else if (id.awaits_listener) {
     return;  // nobody has heard of this id
   }
-  id.silence = wire_.send(addressed);
+  id.silence = transit_.send(addressed);
   id.sent_at = ids_.fabric().now();
 }
 
 // False if the request is held back for now.
 bool RemoteHosts::find_listener(Id& id) {
   const Fabric& fabric = ids_.fabric();
+  if (id.route.remote.beyond_wire) {
+    id.peer.process = port_owner(fabric);
+    watch(id.peer.process);
+    return true;
+  }
   if (id.sent_at == Time{} && !id.awaits_listener) id.give_up_at = fabric.now() + kListenGrace;
   const bool has_waited = std::exchange(id.awaits_listener, expects_listener(id));
   if (id.awaits_listener) {
@@ -71,7 +77,7 @@ bool RemoteHosts::puts_off_timeout(Id& id) {
   const Fabric& fabric = ids_.fabric();
   // Its kernel would have run on, and asked for patience.
   const bool is_stopped = !id.awaits_listener && id.state != State::disconnect_sent &&
-                          wire_.has_left_unread(id.peer.process, id.sent_at);
+                          transit_.has_left_unread(id.peer.process, id.sent_at);
   // Its kernel would have refused the request as it died, so that news comes before a retry.
   const bool has_died = !id.awaits_listener && id.state == State::request_sent && id.peer.process &&
                         !fabric.is_alive(id.peer.process);
@@ -101,14 +107,14 @@ void RemoteHosts::mourn(ProcessId peer) {
   ids_.for_each([&](const Id& id) {
     if (!id.has_connection() || id.state >= State::disconnect_received) return;
     if (id.peer.process != peer) return;
-    wire_.send({.kind = Kind::gone,
-                .stands_for = id.state == State::established       ? Kind::dreq
-                              : id.state == State::disconnect_sent ? Kind::drep
-                              : id.is_datagram()                   ? Kind::sidr_rep
-                                                                   : Kind::rej,
-                .cause = Cause::process_ended,
-                .from = id.peer,
-                .to = id.self});
+    transit_.send({.kind = Kind::gone,
+                   .stands_for = id.state == State::established       ? Kind::dreq
+                                 : id.state == State::disconnect_sent ? Kind::drep
+                                 : id.is_datagram()                   ? Kind::sidr_rep
+                                                                      : Kind::rej,
+                   .cause = Cause::process_ended,
+                   .from = id.peer,
+                   .to = id.self});
   });
 }
 

@@ -4,17 +4,17 @@
 
 #include "sim/cm/registry.h"
 #include "sim/cm/surroundings.h"
-#include "sim/cm/wire.h"
+#include "sim/cm/transit.h"
 
 namespace sv::sim::cm {
 
 class RemoteHosts final : public Network {
  public:
-  RemoteHosts(Registry& ids, const PortTable& ports, Wire& wire)
-      : ids_(ids), ports_(ports), wire_(wire) {}
+  RemoteHosts(Registry& ids, const PortTable& ports, Transit& transit)
+      : ids_(ids), ports_(ports), transit_(transit) {}
 
   void send(Id& id, const Message& message) override;
-  void answer(const Message& message) override { wire_.send(message); }
+  void answer(const Message& message) override { transit_.send(message); }
 
   // For an id whose deadline has passed. True if it has a new one, and the protocol is not to know.
   bool puts_off_timeout(Id& id);
@@ -35,7 +35,7 @@ class RemoteHosts final : public Network {
 
   Registry& ids_;
   const PortTable& ports_;
-  Wire& wire_;
+  Transit& transit_;
   std::set<uint32_t> watched_;  // ProcessIds
 };
 

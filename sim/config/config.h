@@ -14,6 +14,7 @@
 #include "sim/config/fixed_text.h"
 #include "sim/config/time.h"
 #include "sim/config/topology.h"
+#include "sim/config/wire.h"
 
 namespace sv::sim {
 
@@ -204,6 +205,7 @@ struct FabricConfig {
   HostNetwork network = HostNetwork::automatic;
   std::vector<DeviceConfig> devices = std::vector<DeviceConfig>(1);  // host by host
   std::vector<HostConfig> hosts;  // none: every process sees every device
+  WireConfig wire;
 
   uint32_t device_count() const { return static_cast<uint32_t>(devices.size()); }
 

@@ -2,6 +2,7 @@
 
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/routes.h"
+#include "sim/fabric/wire.h"
 #include "sim/log/notes.h"
 #include "sim/log/sites.h"
 #include "sim/os/error.h"
@@ -11,7 +12,7 @@ namespace {
 
 constexpr std::string_view kOtherRun =
     ", which is not on this fabric. If its peer is in another `shadowverbs run`, give both runs "
-    "the same --fabric NAME";
+    "the same --fabric NAME, or on two machines --wire INTERFACE";
 
 // Linux finds a RoCE peer's MAC address when the path is given (ib_resolve_eth_dmac). That of a
 // group, or of a link-local address of RoCE v1, follows from the GID.
@@ -31,6 +32,10 @@ void resolve_neighbour(const Fabric& fabric, PortId port, const ibv_global_route
   const auto refuse_as = [&](int error, std::string_view reason) {
     refuse(error, "grh.dgid is ", describe(route.dgid), reason);
   };
+  if (is_beyond_wire(fabric, route.dgid)) {
+    if (fabric.config().wire.admits(destination)) return;
+    refuse_as(ENETUNREACH, ", which is outside --wire-peers");
+  }
   // Beyond its own subnet, it is the router's address that the port asks for.
   if (!is_on_link(fabric, port, destination)) {
     if (fabric.config().rails_are_routed) return;
@@ -97,6 +102,7 @@ ibv_ah_attr attributes_of(const hw::Path& path) {
 
 void hint_unknown_address(Fabric& fabric, ProcessId owner, PortId port, uint32_t qp,
                           const hw::Path& path) {
+  if (is_beyond_wire(fabric, path.gid)) return;
   const bool by_lid = fabric.device(port.device).link_layer == LinkLayer::infiniband &&
                       (!path.global || port_with_gid(fabric, path.gid));
   const auto [other, obstacle] = route_of(fabric, port.device, path);

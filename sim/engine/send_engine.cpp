@@ -45,6 +45,7 @@ void SendEngine::update_attributes() {
   link_.router().set_sender({identity_of(fabric_, process_.id(), qp_), qp_.qpn});
   link_.router().peer(qp_.peer);  // while it is there to be asked
   transmitter_.update_attributes();
+  if (transmitter_.is_on_wire()) process_.wire()->expect_responses(qp_.qpn, weak_from_this());
   cqes_.update_attributes();
   fast_path_.update_attributes();
 }
@@ -137,11 +138,25 @@ void SendEngine::ring_late() {
   run();
 }
 
+void SendEngine::take(const ib::Packet& response) {
+  const std::lock_guard lock(mutex_);
+  if (queue_.running) transmitter_.take_from_wire(response);
+}
+
+void SendEngine::act() {
+  const std::lock_guard lock(mutex_);
+  run();
+}
+
 void SendEngine::run() {
   const auto is_live = [&] { return queue_.running && qp_.current_state() < IBV_QPS_SQE; };
   if (!queue_.running) return;
   queue_.attributes.qkey = qp_.qkey.load(std::memory_order_relaxed);  // it may change in RTS
-  for (const SendCqes::Burst burst(cqes_); is_live() && transmitter_.step();) {
+  {
+    const SendCqes::Burst burst(cqes_);
+    while (is_live() && transmitter_.step()) {
+    }
+    if (WireAccess* wire = process_.wire()) wire->flush();
   }
   RequesterStatus& status = qp_.requester;
   status.finished.store(queue_.oldest.value(), std::memory_order_relaxed);

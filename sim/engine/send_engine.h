@@ -9,8 +9,11 @@
 
 namespace sv::sim {
 
-// The owner holds mutex() around every call, and keeps the object by a shared pointer.
-class SendEngine final : public Doorbell, public std::enable_shared_from_this<SendEngine> {
+// The owner holds mutex() around every call but the overrides, and keeps the object by a shared
+// pointer.
+class SendEngine final : public Doorbell,
+                         public ResponseTaker,
+                         public std::enable_shared_from_this<SendEngine> {
  public:
   SendEngine(Process& process, QpContext& qp, uint32_t capacity, uint32_t wqe_bytes);
 
@@ -26,6 +29,8 @@ class SendEngine final : public Doorbell, public std::enable_shared_from_this<Se
   }
   void ring(uint32_t count);
   void ring_late() override;
+  void take(const ib::Packet& response) override;
+  void act() override;
 
   // Changes of state. start() takes the attributes from the QP's context.
   void start();

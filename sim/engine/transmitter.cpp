@@ -3,6 +3,7 @@
 #include "sim/config/names.h"
 #include "sim/device/qp_errors.h"
 #include "sim/fabric/directory.h"
+#include "sim/fabric/wire.h"
 #include "sim/faults/actions.h"
 #include "sim/faults/rulebook.h"
 #include "sim/log/event_log.h"
@@ -43,7 +44,20 @@ void Transmitter::update_attributes() {
   path_ = qp_.path;
   port_ = qp_.port;
   destination_ = qp_.peer;
+  is_on_wire_ = qp_.type != IBV_QPT_UD && is_beyond_wire(fabric_, path_.gid);
+  queue_.window = is_on_wire_ ? transport::SendWindow::for_wire(queue_.attributes.mtu)
+                              : transport::SendWindow();
   completer_.reset();
+}
+
+void Transmitter::take_from_wire(const ib::Packet& response) {
+  if (!is_on_wire_ || queue_.oldest == queue_.posted) return;
+  hw::WqeOffset wqe = queue_.oldest;
+  while (wqe + 1 != queue_.posted && !response.bth.psn.before(queue_.progress(wqe).end_psn()))
+    wqe = wqe + 1;
+  ib::Packet packet = response;
+  packet.mtu = queue_.attributes.mtu;
+  link_.take_from_wire(packet, destination_, envelope_of(wqe, destination_));
 }
 
 void Transmitter::halt() {
@@ -145,7 +159,10 @@ bool Transmitter::obey(Firing& fault) {
     const bool is_remote =
         rule.status >= IBV_WC_REM_INV_REQ_ERR && rule.status <= IBV_WC_RNR_RETRY_EXC_ERR;
     const bool would_never_end = rule.status == IBV_WC_RETRY_EXC_ERR && !completer_.ever_gives_up();
-    if (is_remote && !would_never_end && queue_.progress(queue_.next).packets != 0) return true;
+    // Another machine cannot be told to refuse it.
+    const bool is_beyond_us = is_on_wire_ && rule.status != IBV_WC_RETRY_EXC_ERR;
+    if (is_remote && !would_never_end && !is_beyond_us && queue_.progress(queue_.next).packets != 0)
+      return true;
     if (rule.status != IBV_WC_WR_FLUSH_ERR) {
       completer_.fail_next(rule.status, injected_by(rule));
     } else if (queue_.oldest == queue_.next) {
@@ -165,20 +182,22 @@ net::Envelope Transmitter::envelope_of(hw::WqeOffset offset, hw::Qpn destination
   const transport::RequesterAttributes& qp = queue_.attributes;
   const Firing& fault = notes_[queue_.slot(offset)].fault;
   const bool may_wait = !ib::is_reliable(qp.service) || qp.rnr_retry == qp.kUnlimited;
-  return {.path = qp.service == ib::Service::ud ? work.datagram.path : path_,
-          .source_port = port_,
-          .source = qp.qpn,
-          .opcode = work.opcode,
-          .signaled = work.signaled,
-          .message_length =
-              info(work.opcode).transfer == Transfer::atomic ? ib::kAtomicBytes : work.length,
-          .wr_id = work.wr_id,
-          .refusal = is_refusal(fault) ? fault.get() : nullptr,
-          // Waiting is of no use when the receiver is this very process.
-          .patient = may_wait && info(work.opcode).takes_receive &&
-                     !fabric_.config().virtual_clock &&
-                     block_of(fabric_, destination).owner != process_.id() &&
-                     !(busy_since_ && fabric_.now() - *busy_since_ > net::kBusyLimit)};
+  return {
+      .path = qp.service == ib::Service::ud ? work.datagram.path : path_,
+      .source_port = port_,
+      .source = qp.qpn,
+      .leaves_host = qp.service == ib::Service::ud ? is_beyond_wire(fabric_, work.datagram.path.gid)
+                                                   : is_on_wire_,
+      .opcode = work.opcode,
+      .signaled = work.signaled,
+      .message_length =
+          info(work.opcode).transfer == Transfer::atomic ? ib::kAtomicBytes : work.length,
+      .wr_id = work.wr_id,
+      .refusal = is_refusal(fault) ? fault.get() : nullptr,
+      // Waiting is of no use when the receiver is this very process.
+      .patient = may_wait && info(work.opcode).takes_receive && !fabric_.config().virtual_clock &&
+                 block_of(fabric_, destination).owner != process_.id() &&
+                 !(busy_since_ && fabric_.now() - *busy_since_ > net::kBusyLimit)};
 }
 
 bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progress& state) {
@@ -200,7 +219,8 @@ bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progre
     return queue_.pause_for(Waiting::link, *due);
   const bool is_dropped = !due || (fault && envelope.refusal == nullptr);
   const bool is_oversize = message.count == 1 && message.length > message.mtu;
-  if (qp_.is_reliable() && !state.started) envelope.execution = execution_of(message, envelope);
+  if (qp_.is_reliable() && !state.started && !is_on_wire_)
+    envelope.execution = execution_of(message, envelope);
   state.packetized = state.packetized || link_.needs_packets(destination_, envelope);
   const bool goes_whole = !state.packetized && !is_dropped && !is_oversize;
   if (!deferrals_.is_empty() && !(goes_whole && !state.started && deferrals_.admits(work.opcode)))

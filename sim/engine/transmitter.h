@@ -20,6 +20,9 @@ class Transmitter final : transport::SendDevice {
   void post();
   Frame& site_of(hw::WqeOffset offset) { return notes_[queue_.slot(offset)].site; }
 
+  bool is_on_wire() const { return is_on_wire_; }
+  void take_from_wire(const ib::Packet& response);
+
   // Takes a response, a time-out or the next packet. False if nothing more can be done for now.
   bool step();
   // After that: gives the time at which there will be.
@@ -82,6 +85,7 @@ class Transmitter final : transport::SendDevice {
   // Where no other process can change them under us.
   hw::Path path_{};
   PortId port_;
+  bool is_on_wire_ = false;  // it is connected, to another machine
   hw::Qpn destination_;      // of the latest request
   bool has_landed_ = false;  // the READ that is being answered went straight to its buffers
   std::optional<Time> busy_since_;

@@ -2,7 +2,6 @@
 // so that a client started on the wrong fabric does not reach itself.
 #pragma once
 
-#include <bit>
 #include <optional>
 #include <string>
 
@@ -51,9 +50,9 @@ inline std::optional<ibv_gid> gid_of(const Fabric& fabric, PortId port, uint32_t
 bool has_gid(const Fabric& fabric, PortId port, const ibv_gid& gid, GidType type = GidType::none);
 std::optional<PortId> port_with_gid(const Fabric& fabric, const ibv_gid& gid);
 
+using ib::as_gid;
+using ib::as_ip;
 using ib::is_ipv4;
-inline IpAddress as_ip(const ibv_gid& gid) { return std::bit_cast<IpAddress>(gid.raw); }
-inline ibv_gid as_gid(const IpAddress& ip) { return std::bit_cast<ibv_gid>(ip); }
 bool is_multicast(const ibv_gid& gid);
 std::string describe(const ibv_gid& gid);
 std::string describe(const IpAddress& ip);  // IPv4 in its own form

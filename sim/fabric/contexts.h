@@ -157,6 +157,7 @@ struct alignas(kCacheLine) RequesterStatus {
   std::atomic<Waiting> waiting;
   std::atomic<DropReason> drop_reason;  // the latest, since the last progress
   Traffic traffic;
+  std::atomic<uint32_t> responses_end;  // by others: after its last in the queue from the wire
 };
 
 // Of a QP's move to ERR.

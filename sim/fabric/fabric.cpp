@@ -74,7 +74,8 @@ void format(FabricLayout& layout, const FabricConfig& config) {
                      config.rails_are_routed,
                      config.network,
                      config.device_count(),
-                     static_cast<uint32_t>(config.hosts.size())};
+                     static_cast<uint32_t>(config.hosts.size()),
+                     config.wire};
   std::ranges::copy(config.devices, layout.device_configs.begin());
   header.hosts[0].config.device_count = config.device_count();
   for (size_t host = 0; host < config.hosts.size(); ++host)
@@ -166,7 +167,9 @@ FabricConfig Fabric::given_config() const {
                       given.virtual_clock,
                       given.rails_are_routed,
                       given.network,
-                      {devices.begin(), devices.end()}};
+                      {devices.begin(), devices.end()},
+                      {},
+                      given.wire};
   for (DeviceConfig& each : config.devices) {
     each.ports = std::min(each.ports, kMaxPorts);
     each.address_count = std::min(each.address_count, kMaxAddresses);
@@ -181,6 +184,7 @@ FabricConfig Fabric::given_config() const {
 
 void Fabric::read_config() {
   config_ = with_drawn_freedoms(given_config());
+  has_wire_ = !config_.wire.interface.empty();
   last_device_ = config_.device_count() - 1;
   const uint32_t lids = std::max(config_.device_count(), kMaxHostDevices) * kMaxPorts;
   first_lid_ =

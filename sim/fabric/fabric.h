@@ -38,6 +38,7 @@ class Fabric {
   const Behaviour& behaviour(uint32_t index) const { return device(index).behaviour; }
 
   bool is_cluster() const { return !config_.hosts.empty(); }
+  bool has_wire() const { return has_wire_; }
   bool has_namespaces() const { return is_cluster() && config_.network == HostNetwork::namespaces; }
   uint32_t host_of(uint32_t device_index) const { return device(device_index).placement.host; }
   // Its place among its host's devices.
@@ -179,6 +180,7 @@ class Fabric {
   mutable std::atomic<uint64_t> checked_bytes_ = sizeof(FabricLayout);
   FabricConfig config_;  // a copy that other processes cannot damage
   uint32_t last_device_ = 0;
+  bool has_wire_ = false;
   uint16_t first_lid_ = 0;
   uint32_t own_host_index_ = 0;
   HostConfig own_host_;

@@ -121,6 +121,7 @@ std::vector<InterfaceAddress> first_addresses(const Fabric& fabric, PortId port,
   const DeviceConfig& device = fabric.device(port.device);
   const auto given = std::span(device.addresses).first(port.number == 1 ? device.address_count : 0);
   std::vector<InterfaceAddress> all(given.begin(), given.end());
+  if (fabric.has_wire()) return all;
   const bool wants_ipv4 =
       device.is_roce() ? std::ranges::any_of(device.gid_slots(), holds_ipv4) : fabric.is_cluster();
   const auto chance = static_cast<uint32_t>(fabric.header().identity >> 16);
@@ -177,6 +178,10 @@ void set_up_ports(Fabric& fabric) {
     const char* const kind = device.link_layer == LinkLayer::ethernet ? "eth" : "ib";
     record.netdev = std::string_view(fabric.has_namespaces() ? concat(kind, number) : "lo");
     record.netdev_index = fabric.has_namespaces() ? kFirstNetdevIndex + number : 1;
+    if (fabric.has_wire()) {
+      record.netdev = fabric.config().wire.interface;
+      record.netdev_index = fabric.config().wire.index;
+    }
     fill(fabric, port, first_addresses(fabric, port, ++places[rail_of(fabric, port)]));
   });
 }
@@ -201,6 +206,7 @@ std::vector<InterfaceAddress> addresses_of(const Fabric& fabric, PortId port) {
 }
 
 InterfaceAddress link_local_address(const Fabric& fabric, PortId port) {
+  if (fabric.has_wire()) return {fabric.config().wire.link_local};
   return {from_halves(kLinkLocalPrefix, port_guid(fabric, port))};
 }
 

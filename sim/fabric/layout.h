@@ -15,7 +15,7 @@
 namespace sv::sim {
 
 // What a run can ask the device to record. Each stays on for the life of the fabric.
-enum class Recording : uint8_t { events = 1, sites = 2, checks = 4 };
+enum class Recording : uint8_t { events = 1, sites = 2, checks = 4, packets = 8 };
 
 struct NumberPage;
 
@@ -67,6 +67,16 @@ struct FabricSettings {
   HostNetwork network;
   uint32_t device_count;
   uint32_t host_count;
+  WireConfig wire;
+};
+
+// What those who share the port of a wire tell each other: see sim/wire/receiver.h.
+struct alignas(kCacheLine) WireRecord {
+  std::atomic<Time> taken_at;   // when a thread began to take packets; 0 while none does
+  std::atomic<Time> polled_at;  // when a program's thread last looked for some
+  std::atomic<bool> owes_acks;  // receives have completed whose acknowledgements have yet to leave
+  std::atomic<uint64_t> captured_bytes;
+  std::atomic<uint64_t> uncaptured;  // packets
 };
 
 struct FabricHeader {
@@ -94,6 +104,7 @@ struct FabricHeader {
   std::atomic<uint32_t> outage_changes;
   std::atomic<uint32_t> folds;  // TrafficFolds begun
 
+  WireRecord wire;
   std::array<HostRecord, kMaxHosts> hosts;
   std::array<ProcessSlot, kMaxProcesses> processes;
   std::array<std::atomic<ProcessId>, kFabricBytes / kExtentBytes> extent_owners;

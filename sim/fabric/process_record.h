@@ -49,6 +49,7 @@ enum class Resource : uint8_t { pd, mr, mw, ah, cq, qp, srq, device_memory };
 inline constexpr size_t kResourceCount = 8;
 
 struct KeyChunk;
+struct RingHeader;
 
 // An open device, for events that go to all. Zero when free.
 struct Listener {
@@ -82,6 +83,12 @@ struct ProcessRecord {
   std::atomic<bool> has_broken_stream;  // see report_broken_stream
   std::atomic<bool> has_late_events;    // see raise_late_events
   std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
+
+  // With a wire: see sim/wire/response_queue.h.
+  std::atomic<bool> wants_socket;
+  std::atomic<Ref<RingHeader>> responses;
+  std::atomic<uint32_t> responses_read;
+  std::atomic<uint32_t> responses_stuck_at;  // one more than that, if it was waited for in vain
 
   std::array<std::array<std::atomic<uint32_t>, kResourceCount>, kMaxHostDevices> usage;
   std::array<std::atomic<Listener>, kListeners> listeners;

@@ -27,7 +27,7 @@ void note_progress(const ArmedRule& rule, Condition reached) {
 }
 
 bool needs_acknowledgements(const Rule& rule) {
-  return rule.on == Point::wr && rule.action == Action::fail &&
+  return (rule.on == Point::wr || rule.on == Point::packet) && rule.action == Action::fail &&
          rule.status >= IBV_WC_REM_INV_REQ_ERR && rule.status <= IBV_WC_RNR_RETRY_EXC_ERR;
 }
 
@@ -63,6 +63,8 @@ Condition FaultPoint::first_mismatch(const Rule& rule, const Occasion& occasion)
   }
   if ((point_ == Point::call && !allows(match.verbs, occasion.kind)) ||
       (point_ == Point::packet && !allows(match.packet_kinds, occasion.kind)) ||
+      (point_ == Point::packet && rule.action == Action::fail &&
+       static_cast<PacketKind>(occasion.kind) != PacketKind::data) ||
       (point_ == Point::cm && !allows(match.cm_messages, occasion.kind)) ||
       (point_ == Point::cqe && match.queue && *match.queue != static_cast<Queue>(occasion.kind))) {
     return Condition::kind;

@@ -5,9 +5,9 @@
 namespace sv::sim::ib {
 namespace {
 
-constexpr uint32_t kBthBytes = 12;
 constexpr uint32_t kFullDefaultPkey = 0xffff;
 constexpr uint32_t kMigrated = 0x40;
+constexpr uint32_t kBecn = 1U << 30;
 constexpr uint32_t kLow24 = 0xffffff;
 
 // The syndrome's byte has a kind above five bits of detail (IBA 9.7.5.1.2).
@@ -72,22 +72,35 @@ bool is_defined(const Packet& packet) {
 }  // namespace
 
 void encode(const Packet& packet, Bytes& bytes) {
+  const size_t start = bytes.size();
+  bytes.resize(start + encoded_size(packet));
+  encode(packet, std::span(bytes).subspan(start));
+}
+
+void encode(const Packet& packet, std::span<std::byte> bytes) {
+  size_t done = 0;
   const auto put = [&](uint64_t value, int size) {
     for (int shift = 8 * (size - 1); shift >= 0; shift -= 8)
-      bytes.push_back(static_cast<std::byte>(value >> shift));
+      bytes[done++] = static_cast<std::byte>(value >> shift);
     return value;
   };
   const Bth& bth = packet.bth;
   put(static_cast<uint32_t>(bth.service) << 5 | static_cast<uint32_t>(bth.operation), 1);
   put((bth.solicited ? 0x80 : 0) | kMigrated | pad_of(packet) << 4, 1);
   put(kFullDefaultPkey, 2);
-  put(bth.destination.value(), 4);
+  put((bth.congested ? kBecn : 0) | bth.destination.value(), 4);
   put((bth.ack_request ? 1U << 31 : 0) | bth.psn.value(), 4);
   Packet headers = packet;
   pass_headers(headers, put);
-  const size_t start = bytes.size();
-  bytes.resize(start + packet.length + pad_of(packet));
-  gather(packet.payload, std::span(bytes).subspan(start, packet.length));
+  const std::span rest = bytes.subspan(done, packet.length + pad_of(packet));
+  size_t known = 0;
+  for (const iovec& each : packet.payload) {
+    const size_t length = std::min(each.iov_len, packet.length - known);
+    each.iov_base != nullptr ? std::memcpy(rest.data() + known, each.iov_base, length)
+                             : std::memset(rest.data() + known, 0, length);
+    known += length;
+  }
+  std::ranges::fill(rest.subspan(known), std::byte{});
 }
 
 uint32_t encoded_size(const Packet& packet) {
@@ -108,14 +121,15 @@ std::optional<Packet> decode(std::span<const std::byte> bytes, iovec& payload) {
   const uint64_t opcode = get(0, 1);
   const uint64_t flags = get(0, 1);
   const uint64_t pkey = get(0, 2);
-  const hw::Qpn destination(static_cast<uint32_t>(get(0, 4)));
+  const auto target = static_cast<uint32_t>(get(0, 4));
   const auto sequence = static_cast<uint32_t>(get(0, 4));
   Packet packet{.bth = {.service = static_cast<Service>(opcode >> 5),
                         .operation = static_cast<Operation>(opcode % 32),
                         .solicited = flags >> 7 != 0,
                         .ack_request = sequence >> 31 != 0,
-                        .destination = destination,
-                        .psn = hw::Psn(sequence)}};
+                        .destination = hw::Qpn(target),
+                        .psn = hw::Psn(sequence),
+                        .congested = (target & kBecn) != 0}};
   const uint64_t version = flags % 16;
   const uint64_t pad = flags >> 4 & 3;
   if (version != 0 || (pkey | 0x8000) != kFullDefaultPkey || !is_defined(packet) ||

@@ -13,6 +13,7 @@ struct Bth {
   bool ack_request = false;
   hw::Qpn destination;
   hw::Psn psn;
+  bool congested = false;  // the BECN bit: the way to its sender is
 
   bool operator==(const Bth&) const = default;
 };

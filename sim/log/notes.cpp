@@ -62,6 +62,11 @@ void note(Fabric& fabric, const NoteAbout& about, std::string_view text) {
   (&table == &log.findings ? owner.findings : owner.explanations).add(added - table.entries.data());
 }
 
+void note_for_all(Fabric& fabric, std::string_view text) {
+  fabric.for_each_process(
+      [&](ProcessId id) { note(fabric, {.kind = NoteKind::loss, .owner = id}, text); });
+}
+
 Notes read_explanations(const Fabric& fabric) { return read(fabric.header().log.explanations); }
 
 Notes read_findings(const Fabric& fabric) { return read(fabric.header().log.findings); }

@@ -23,6 +23,9 @@ struct NoteAbout {
 // Notes that differ only in their numbers are repeats, and are folded.
 void note(Fabric& fabric, const NoteAbout& about, std::string_view text);
 
+// A loss that is nobody's in particular: each process gets it.
+void note_for_all(Fabric& fabric, std::string_view text);
+
 struct ReadNote : Note {
   size_t entry;       // as a NoteSet has it
   uint32_t sequence;  // from 1, within its table

@@ -4,6 +4,7 @@
 
 #include "sim/memory/address_space.h"
 #include "sim/os/error.h"
+#include "sim/os/system.h"
 
 namespace sv::sim {
 namespace {
@@ -41,7 +42,9 @@ hw::Key KeyTable::add(const Region& region, bool reuses) {
   const bool is_same = reuses && entry.last_key != 0 &&
                        !Range{entry.iova, entry.iova + entry.length}.overlaps(
                            {region.iova, region.iova + region.length});
-  const hw::Key key(index, static_cast<uint8_t>(hw::Key(entry.last_key).tag() + (is_same ? 0 : 1)));
+  const uint64_t step = arena_.fabric().has_wire() ? 1 + os::random_bits() % UINT8_MAX : 1;
+  const hw::Key key(index,
+                    static_cast<uint8_t>(hw::Key(entry.last_key).tag() + (is_same ? 0 : step)));
   describe(entry, key, region);
   entry.scattered = false;
   if (!entry.is_window()) entry.key = key.value();
@@ -54,6 +57,7 @@ void KeyTable::grow() {
   chunks_.emplace_back(arena_);
   record_.key_chunks[chunks_.size() - 1] = chunks_.back().ref();
   for (uint32_t index = 0; index < KeyChunk::kEntries; ++index) unused_.push_back(first + index);
+  if (arena_.fabric().has_wire()) std::shuffle(unused_.begin(), unused_.end(), os::RandomBits());
 }
 
 void KeyTable::invalidate(hw::Key key, Frame site) {

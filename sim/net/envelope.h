@@ -22,6 +22,8 @@ struct Envelope {
   hw::Path path{};
   PortId source_port;
   hw::Qpn source;
+  std::optional<IpAddress> remote_source;  // of a request that has come over the wire
+  bool leaves_host = false;                // it is to go over the wire
 
   // Of the WR, for rules and logs.
   hw::Opcode opcode{};

@@ -146,7 +146,9 @@ Hitch Ingress::scatter(uint32_t start) {
   if (qp_.type == IBV_QPT_UD && (envelope_.path.global || behaviour().poison_undefined)) {
     std::memset(&header, std::to_integer<int>(kPoisonByte), sizeof header);
     if (envelope_.path.global) {
-      const auto source = gid_of(fabric_, envelope_.source_port, envelope_.path.source_gid_index);
+      const auto source = envelope_.remote_source ? as_gid(*envelope_.remote_source)
+                                                  : gid_of(fabric_, envelope_.source_port,
+                                                           envelope_.path.source_gid_index);
       header = ib::make_grh(request_, source.value_or(ibv_gid{}), envelope_.path,
                             is_over_udp(fabric_, envelope_));
     }

@@ -19,6 +19,11 @@ struct InFlight {
   bool is_deposited = false;             // it has been offered to the switch,
   std::optional<uint32_t> slot;          // which has a copy here
 
+  // What rules have decided for it.
+  Firing lost_to;
+  uint8_t duplicates = 0;
+  bool is_overtaken = false;
+
   // `whole` is made to point to the bytes.
   const ib::Packet& with_payload(iovec& whole) {
     whole = piece(bytes.data(), bytes.size());
@@ -34,6 +39,13 @@ struct Lane {
   bool is_empty() const { return queue.empty() && !overtaken; }
 
   void push(InFlight packet) {
+    for (; packet.duplicates > 0; --packet.duplicates) append(packet);
+    if (!packet.is_overtaken || overtaken) return append(std::move(packet));
+    packet.due = kNever;
+    overtaken = std::move(packet);
+  }
+
+  void append(InFlight packet) {
     if (queue.size() >= 2 * kPackets) return;  // as a switch whose buffer is full
     queue.push_back(std::move(packet));
     if (!overtaken) return;

@@ -1,33 +1,11 @@
 #include "sim/net/link.h"
 
-#include "sim/fabric/directory.h"
-#include "sim/faults/actions.h"
 #include "sim/faults/rulebook.h"
 #include "sim/net/orphans.h"
+#include "sim/net/packet_rules.h"
 #include "sim/net/switch_buffer.h"
 
 namespace sv::sim::net {
-namespace {
-
-PacketKind kind_of(const ib::Packet& response) {
-  if (response.has(ib::kPayload)) return PacketKind::read_response;
-  return response.aeth.syndrome == ib::Syndrome::ack ? PacketKind::ack : PacketKind::nak;
-}
-
-void corrupt(InFlight& damaged) {
-  if (!damaged.bytes.empty()) damaged.bytes[damaged.bytes.size() / 2] ^= std::byte{1};
-  damaged.packet.original ^= 1;
-}
-
-InFlight copy_of(const ib::Packet& packet, const Envelope& envelope) {
-  InFlight copy{.packet = packet, .envelope = envelope, .bytes = ib::Bytes(packet.length)};
-  gather(packet.payload, copy.bytes);
-  copy.envelope.careful = false;
-  copy.envelope.execution = Execution::now;
-  return copy;
-}
-
-}  // namespace
 
 Time Link::begin_waiting(Time now) {
   const Time next = std::min(outward_.begin_waiting(now), homeward_.begin_waiting(now));
@@ -97,14 +75,31 @@ bool Link::is_in_reach(hw::Qpn destination, const Envelope& envelope) {
 
 bool Link::send(const ib::Packet& request, const Envelope& envelope) {
   if (envelope.careful && !is_accessible(request.payload, false)) return false;
+  if (envelope.leaves_host && outward_.is_empty() && !watches(request.bth.destination, envelope)) {
+    send_out(request, envelope);
+    return true;
+  }
   if (is_landing()) {
     for (InFlight& landing : outward_.queue) landing.due = {};
   }
   InFlight packet = copy_of(request, envelope);
   if (envelope.refusal != nullptr) packet.refusal = std::make_shared<ArmedRule>(*envelope.refusal);
   packet.envelope.refusal = packet.refusal.get();
-  enter(std::move(packet), request.bth.destination, PacketKind::data);
+  enter(std::move(packet), request.bth.destination);
   return true;
+}
+
+void Link::send_out(const ib::Packet& request, const Envelope& envelope) {
+  if (const DropReason why = router_.send_out(request, envelope); why != DropReason::none)
+    loss_ = why;
+}
+
+void Link::take_from_wire(const ib::Packet& response, hw::Qpn peer, const Envelope& of_request) {
+  if (const DropReason why = router_.let_in(response, peer, of_request); why != DropReason::none) {
+    loss_ = why;
+    return;
+  }
+  enter(copy_of(response, of_request), peer);
 }
 
 void Link::land_later(const ib::Packet& write, const Envelope& envelope) {
@@ -124,50 +119,24 @@ void Link::land_later(const ib::Packet& write, const Envelope& envelope) {
   begin_waiting(now);  // the program may exit as soon as it has the completion
 }
 
-void Link::enter(InFlight packet, hw::Qpn peer_qpn, PacketKind kind) {
+void Link::enter(InFlight packet, hw::Qpn peer_qpn) {
   make_points();
-  Fabric& fabric = process_.fabric();
   const Endpoint& sender = router_.sender();
-  const bool is_outward = kind == PacketKind::data;
-  Router::PeerPoints* peer = router_.points_of(peer_qpn);
+  const bool is_outward = !packet.packet.has(ib::kResponse);
+  Router::PeerPoints* peer = packet.envelope.leaves_host ? nullptr : router_.points_of(peer_qpn);
   FaultPoint* ours = is_outward ? &*packets_out_ : &*packets_in_;
   FaultPoint* theirs = peer == nullptr ? nullptr
                        : is_outward    ? &peer->packets_in
                                        : &peer->packets_out;
-  const Envelope& of = packet.envelope;
-  const Occasion occasion{static_cast<uint8_t>(kind), of.opcode, of.signaled, of.wr_id,
-                          of.message_length};
-
-  uint32_t copies = 1;
-  bool overtaken = false;
+  const PortId receiver =
+      (is_outward && theirs != nullptr ? theirs->party() : sender.identity).port;
   // Its sender first: a packet that is lost there never meets its receiver's rules.
   for (FaultPoint* point : is_outward ? std::array{ours, theirs} : std::array{theirs, ours}) {
-    const Firing rule = point != nullptr ? point->decide(occasion) : nullptr;
-    if (rule == nullptr) continue;
-    if (rule->action == Action::drop) return lose(packet, peer_qpn, *rule);
-    if (rule->action == Action::corrupt && !rule->silent) {
-      count(fabric, (is_outward && theirs != nullptr ? theirs->party() : sender.identity).port,
-            Counter::port_rcv_errors);
-      return lose(packet, peer_qpn, *rule);
-    }
-    if (rule->action == Action::corrupt) corrupt(packet);
-    if (rule->action == Action::delay)
-      packet.due = fabric.now() + rule->duration.value_or(Duration{});
-    if (rule->action == Action::duplicate) ++copies;
-    if (rule->action == Action::reorder) overtaken = true;
-    if (!is_general(rule->action)) continue;
-    const hw::Qpn qpn = point == ours ? sender.qpn : peer_qpn;
-    const NumberBlock block = block_of(fabric, qpn);
-    const PeerAccess access(process_, block.owner);
-    QpContext* qp = access ? find_qp(fabric, block, qpn) : nullptr;
-    if (qp != nullptr)
-      perform(process_, *rule, {identity_of(fabric, block.owner, *qp), block.owner, qp});
+    if (point == nullptr) continue;
+    apply_rules(process_, *point, point == ours ? sender.qpn : peer_qpn, receiver, packet);
+    if (packet.lost_to) return lose(packet, peer_qpn, *packet.lost_to);
   }
-  Lane& lane = is_outward ? outward_ : homeward_;
-  for (; copies > 1; --copies) lane.push(packet);
-  if (!overtaken || lane.overtaken) return lane.push(std::move(packet));
-  packet.due = kNever;
-  lane.overtaken = std::move(packet);
+  (is_outward ? outward_ : homeward_).push(std::move(packet));
 }
 
 void Link::lose(InFlight& lost, hw::Qpn peer, const Rule& rule) {
@@ -201,13 +170,17 @@ std::optional<Reply> Link::receive() {
 
 void Link::deliver(InFlight& request, Time now) {
   if (const auto slot = std::exchange(request.slot, std::nullopt)) withdraw_frame(process_, *slot);
+  iovec payload{};
+  if (request.envelope.leaves_host) {
+    send_out(request.with_payload(payload), request.envelope);
+    return outward_.queue.pop_front();
+  }
   const bool has_waited = stalled_since_ && now - *stalled_since_ > kBusyLimit;
   ib::Bytes fetched(request.packet.has(ib::kPayload) ? 0 : request.packet.reth.length);
   const iovec landing = piece(fetched.data(), fetched.size());
   Envelope envelope = request.envelope;
   envelope.landing = {&landing, 1};
   envelope.patient = envelope.patient && !has_waited;
-  iovec payload{};
   Reply reply;
   router_.deliver(request.with_payload(payload), envelope, reply);
   if (reply.busy && (!has_waited || reply.pause != Duration{})) {
@@ -226,7 +199,7 @@ void Link::answer(const InFlight& request, const Reply& reply) {
     Pieces payload;
     InFlight response = copy_of(ib::packet_of(*reply.response, index, payload), request.envelope);
     response.reason = reply.reason;
-    enter(std::move(response), request.packet.bth.destination, kind_of(*reply.response));
+    enter(std::move(response), request.packet.bth.destination);
   }
 }
 

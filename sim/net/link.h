@@ -1,6 +1,6 @@
 // A QP's link to the network. With no packet rule in reach it hands whole trains to the router, and
 // the response comes at once. Otherwise packets travel in two lanes, where rules drop, delay,
-// repeat, reorder and damage them, and responses come later.
+// repeat, reorder and damage them, and responses come later. So they do from the wire.
 #pragma once
 
 #include "sim/net/lane.h"
@@ -28,7 +28,7 @@ class Link {
   // Whether this message must go by send(), one packet at a time.
   bool needs_packets(hw::Qpn destination, const Envelope& envelope) {
     return (is_busy() && (envelope.execution != Execution::after_completion || !is_landing())) ||
-           (process_.rules().watches(Point::packet) && is_in_reach(destination, envelope));
+           envelope.leaves_host || watches(destination, envelope);
   }
   // The payload is copied. False if it could not be read.
   bool send(const ib::Packet& request, const Envelope& envelope);
@@ -36,6 +36,7 @@ class Link {
   // all rules. Whatever is sent after them hurries them along.
   bool has_room_to_land(uint32_t packets) const { return outward_.queue.size() + packets <= 256; }
   void land_later(const ib::Packet& write, const Envelope& envelope);
+  void take_from_wire(const ib::Packet& response, hw::Qpn peer, const Envelope& of_request);
   // Delivers what is due, and gives the next response or loss. Its payload lasts until the next
   // call.
   std::optional<Reply> receive();
@@ -57,8 +58,12 @@ class Link {
     return homeward_.is_empty() && !outward_.overtaken && !outward_.queue.empty() &&
            outward_.queue.back().envelope.execution == Execution::resume;
   }
+  bool watches(hw::Qpn destination, const Envelope& envelope) {
+    return process_.rules().watches(Point::packet) && is_in_reach(destination, envelope);
+  }
+  void send_out(const ib::Packet& request, const Envelope& envelope);
   bool is_in_reach(hw::Qpn destination, const Envelope& envelope);
-  void enter(InFlight packet, hw::Qpn peer, PacketKind kind);
+  void enter(InFlight packet, hw::Qpn peer);
   void lose(InFlight& packet, hw::Qpn peer, const Rule& rule);
   void deliver(InFlight& packet, Time now);
   void answer(const InFlight& request, const Reply& reply);

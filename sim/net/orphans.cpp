@@ -43,7 +43,7 @@ ProcessId receiver_of(const Process& sender, const InFlight& request) {
 std::optional<uint32_t> deposit_request(Process& process, const Endpoint& sender,
                                         InFlight& request) {
   const ProcessId receiver = receiver_of(process, request);
-  if (!receiver || request.refusal) return std::nullopt;
+  if (!receiver || request.refusal || request.envelope.leaves_host) return std::nullopt;
   const Envelope& envelope = request.envelope;
   const Preamble preamble{sender,
                           envelope.path,

@@ -55,10 +55,42 @@ void Router::deliver(const ib::Packet& request, const Envelope& envelope, Reply&
                               : DropReason::no_such_address;
   if (why == DropReason::none) [[likely]]
     return;
-  if (!port && is_datagram && sender_.identity.process == process_.record().order)
+  if (!port && is_datagram && !envelope.remote_source &&
+      sender_.identity.process == process_.record().order)
     hint_unknown_address(fabric_, process_.id(), sender_.identity.port, sender_.identity.qp,
                          envelope.path);
   lose(request, envelope, reply.dropped = why);
+}
+
+DropReason Router::obstacle(const Endpoint& from, const Endpoint& to) {
+  const DropReason why = obstacle_between(fabric_, from.identity, to.identity);
+  if (why != DropReason::none) blame(rule_behind(fabric_, why, from.identity, to.identity));
+  return why;
+}
+
+DropReason Router::send_out(const ib::Packet& request, const Envelope& envelope) {
+  const hw::Path& path = envelope.path;
+  const Endpoint target{.qpn = request.bth.destination};
+  const auto source = gid_of(fabric_, envelope.source_port, path.source_gid_index);
+  const DropReason why = source ? obstacle(sender_, target) : DropReason::no_such_address;
+  remote_ = as_ip(path.gid);
+  log_request(fabric_, sender_, target, request, envelope);
+  if (source && why == DropReason::none) {
+    process_.wire()->send(request, {as_ip(*source), as_ip(path.gid), ib::kRocePort,
+                                    path.traffic_class, path.hop_limit});
+  } else {
+    count(fabric_, envelope.source_port, Counter::port_xmit_discards);
+    log_drop(fabric_, sender_, request.bth.psn, why);
+  }
+  return why;
+}
+
+DropReason Router::let_in(const ib::Packet& response, hw::Qpn peer, const Envelope& of_request) {
+  const Endpoint responder{{.qp_type = sender_.identity.qp_type}, peer};
+  const DropReason why = obstacle(responder, sender_);
+  log_response(fabric_, responder, sender_, response, of_request);
+  if (why != DropReason::none) log_drop(fabric_, responder, response.bth.psn, why);
+  return why;
 }
 
 void Router::deliver_to_group(const ib::Packet& request, const Envelope& envelope, Reply& reply) {
@@ -130,7 +162,8 @@ DropReason Router::admit(const QpContext& qp, std::optional<PortId> port, const 
   const uint32_t longest =
       request.has(ib::kPayload) ? request.longest() : std::min(request.reth.length, qp.mtu);
   if (longest > bytes_of(std::min(ours.mtu, theirs.mtu))) return DropReason::above_port_mtu;
-  if (qp.type == IBV_QPT_UD) return DropReason::none;
+  // The address of one from the wire has been checked there.
+  if (qp.type == IBV_QPT_UD || envelope.remote_source) return DropReason::none;
   if (qp.peer != envelope.source || qp.peer_port != envelope.source_port)
     return DropReason::wrong_sender;
   const bool has_its_gids =
@@ -154,11 +187,6 @@ DropReason Router::deliver_observed(const PeerAccess& access, QpContext& qp,
                                     Reply& reply) {
   const Endpoint target{identity_of(fabric_, access.target(), qp), qp.qpn};
   const bool is_new = envelope.execution != Execution::resume;
-  const auto obstacle = [&](const Endpoint& from, const Endpoint& to) {
-    const DropReason why = obstacle_between(fabric_, from.identity, to.identity);
-    if (why != DropReason::none) blame(rule_behind(fabric_, why, from.identity, to.identity));
-    return why;
-  };
   if (const DropReason why = is_new ? obstacle(sender_, target) : DropReason::none;
       why != DropReason::none) {
     count(fabric_, envelope.source_port, Counter::port_xmit_discards);
@@ -210,6 +238,10 @@ std::string Router::describe_loss(DropReason why, hw::Qpn destination) {
                                                                 : std::string(describe(why));
   if (has_culprit && why != DropReason::injected) text += concat(", by ", culprit_);
   text += concat(" (from ", describe(fabric_, sender_.identity.port), " to ");
+  if (to.process == 0 && remote_) {
+    return concat(text, "QP number ", Hex{destination.value()}, " at ", describe(*remote_),
+                  ", over the wire)");
+  }
   if (to.process == 0) return concat(text, "QP number ", Hex{destination.value()}, ")");
   if (to.rank) text += concat("rank ", *to.rank, ", ");
   return concat(text, to.program.view(), ", process ", to.process, ", QP ", to.qp, ", on ",

@@ -1,6 +1,5 @@
-// Takes one QP's requests to the QPs that their addresses name, and brings the responses back at
-// once. This is local delivery, through shared memory: what leaves the machine would branch off at
-// route(), and its responses would come later, through the link.
+// Takes one QP's requests to the QPs that their addresses name. On this machine that is through
+// shared memory, and the response comes back at once; others are sent out on the wire.
 #pragma once
 
 #include "sim/faults/fault_point.h"
@@ -20,6 +19,9 @@ class Router {
   std::optional<PortId> route(const hw::Path& path);
   // `reply` is new.
   void deliver(const ib::Packet& request, const Envelope& envelope, Reply& reply);
+  // For a request that leaves the host, and for a response to one. Each says what stopped it.
+  DropReason send_out(const ib::Packet& request, const Envelope& envelope);
+  DropReason let_in(const ib::Packet& response, hw::Qpn peer, const Envelope& of_request);
 
   // The fault points of the QP that a request is bound for, run here on its behalf.
   struct PeerPoints {
@@ -43,6 +45,7 @@ class Router {
   void deliver_to_group(const ib::Packet& request, const Envelope& envelope, Reply& reply);
   DropReason deliver_to(hw::Qpn qpn, std::optional<PortId> port, const ib::Packet& request,
                         const Envelope& envelope, Reply& reply);
+  DropReason obstacle(const Endpoint& from, const Endpoint& to);
   DropReason admit(const QpContext& qp, std::optional<PortId> port, const ib::Packet& request,
                    const Envelope& envelope) const;
   DropReason deliver_observed(const PeerAccess& access, QpContext& qp, const ib::Packet& request,
@@ -56,7 +59,8 @@ class Router {
   std::map<uint64_t, PeerPoints> peer_points_;  // by process order and QP ordinal
   std::pair<uint64_t, PeerPoints*> last_points_{};
   Endpoint last_peer_;
-  std::string culprit_;  // of the latest loss that a rule caused
+  std::optional<IpAddress> remote_;  // where the latest request went, if that was over the wire
+  std::string culprit_;              // of the latest loss that a rule caused
 };
 
 }  // namespace sv::sim::net

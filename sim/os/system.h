@@ -84,6 +84,13 @@ bool has_capability(int capability);
 
 std::string describe(int error_number);
 uint64_t random_bits();
+// For std::shuffle and its like, where the result must not be guessed.
+struct RandomBits {
+  using result_type = uint64_t;
+  static constexpr uint64_t min() { return 0; }
+  static constexpr uint64_t max() { return UINT64_MAX; }
+  uint64_t operator()() const { return random_bits(); }
+};
 std::chrono::nanoseconds monotonic_time();
 void sleep_for(std::chrono::nanoseconds duration);
 void yield();

@@ -36,6 +36,7 @@ void Process::synchronize() { wait_for_accessors(fabric_, id_, arena_); }
 
 void Process::drive() {
   if (doorbells_.pending()) doorbells_.ring_all();
+  if (wire_ != nullptr) wire_->poll();
   // On a virtual clock only the service thread runs timers, so that their order is fixed.
   if (timers_.next() != kNever && !fabric_.config().virtual_clock) timers_.run_due();
 }

@@ -14,6 +14,7 @@
 #include "sim/process/rule_set.h"
 #include "sim/process/streams.h"
 #include "sim/process/timers.h"
+#include "sim/process/wire_access.h"
 
 namespace sv::sim {
 
@@ -38,6 +39,9 @@ class Process {
   PeerMemory& peers() { return peers_; }
   RuleSet& rules() { return rules_; }
   Streams& streams() { return streams_; }
+  // Null unless the fabric has one.
+  WireAccess* wire() const { return wire_; }
+  void set_wire(WireAccess* wire) { wire_ = wire; }
 
   // The service thread calls `hook` each time Fabric::wake() names this process, and at least
   // every kTick of real time, for as long as the result is kept. A call that has begun may outlast
@@ -52,7 +56,9 @@ class Process {
   void synchronize();
 
   // For a thread that polls or is about to wait: does what has been put off or has come due.
-  bool has_work() const { return doorbells_.pending() || timers_.next() != kNever; }
+  bool has_work() const {
+    return doorbells_.pending() || timers_.next() != kNever || wire_ != nullptr;
+  }
   void drive();
 
   // How many empty polls a thread may spin for before it gives way; 0 while nobody else wants its
@@ -66,6 +72,7 @@ class Process {
   const ProcessId id_;
   const SharedFolder::Hold hold_{fabric_.shared_folder()};
   bool inherited_ = false;
+  WireAccess* wire_ = nullptr;
   Oversubscription oversubscription_;
   Arena arena_;
   Timers timers_;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "sim/fabric/reaper.h"
+#include "sim/fabric/wire.h"
 #include "sim/log/lives.h"
 #include "sim/os/error.h"
 #include "sim/os/hash.h"
@@ -80,12 +81,13 @@ void fill_record(Fabric& fabric, ProcessId id, const Self& self) {
   record.guard_address = self.guard_address;
   record.order = self.order;
   record.host = fabric.own_host_index();
+  record.key_salt = static_cast<uint32_t>(fabric.has_wire() ? os::random_bits() : mix(id.value()));
+  record.name = FixedText<63>(program_invocation_short_name);
+  record.next_deadline = kNever;
+  if (self.order == 0) return;
   record.life = begin_life(fabric);
   record.rank = life(fabric, record.life).rank;
   life(fabric, record.life).order = self.order;
-  record.key_salt = static_cast<uint32_t>(mix(id.value()));
-  record.name = FixedText<63>(program_invocation_short_name);
-  record.next_deadline = kNever;
 }
 
 }  // namespace
@@ -99,7 +101,7 @@ ProcessId register_process(Fabric& fabric) {
   reap_dead(fabric);
   FabricHeader& header = fabric.header();
   const Self& self = describe_self(fabric);
-  for (uint32_t index = 0; index < kMaxProcesses; ++index) {
+  for (uint32_t index = 0; index < (fabric.has_wire() ? kPortOwnerSlot : kMaxProcesses); ++index) {
     ProcessSlot& slot = header.processes[index];
     if (slot.tenant.load() || !try_take(slot.life)) continue;
     std::unique_ptr<pthread_mutex_t, int (*)(pthread_mutex_t*)> held(&slot.life,
@@ -115,6 +117,15 @@ ProcessId register_process(Fabric& fabric) {
     return id;
   }
   refuse(EUSERS, "a fabric takes ", kMaxProcesses, " processes at a time");
+}
+
+ProcessId register_port_owner(Fabric& fabric) {
+  ProcessSlot& slot = fabric.header().processes[kPortOwnerSlot];
+  if (!try_take(slot.life)) refuse(EEXIST, "the port has an owner already");
+  const ProcessId id(kPortOwnerSlot, slot.tenants++);
+  fill_record(fabric, id, {getpid(), 0, map_guard_page()});
+  slot.tenant = id;
+  return id;
 }
 
 void unregister_process(Fabric& fabric, ProcessId id) {

@@ -11,6 +11,8 @@ namespace sv::sim {
 std::atomic<uint32_t>& cqs_made();
 
 ProcessId register_process(Fabric& fabric);
+// It is none of the program's: it has no order, and its end is not reported.
+ProcessId register_port_owner(Fabric& fabric);
 void unregister_process(Fabric& fabric, ProcessId id);
 
 }  // namespace sv::sim

@@ -35,6 +35,7 @@ void Service::run() {
     try {
       const std::lock_guard lock(working_);
       if (is_tick) tidy();
+      if (wire_) wire_->serve();
       process_.timers().run_due();
       if (is_tick || attended != wakeup) attend();
     } catch (const std::exception&) {

@@ -7,13 +7,16 @@
 #include "sim/faults/broadcasts.h"
 #include "sim/net/orphans.h"
 #include "sim/process/process.h"
+#include "sim/wire/client.h"
 
 namespace sv::sim {
 
 class Service {
  public:
   Service(Fabric& fabric, ProcessId id)
-      : fabric_(fabric), process_(fabric, id), broadcasts_(fabric, id), orphans_(process_) {}
+      : fabric_(fabric), process_(fabric, id), broadcasts_(fabric, id), orphans_(process_) {
+    if (fabric.has_wire()) wire_.emplace(process_);
+  }
 
   Process& process() { return process_; }
 
@@ -32,6 +35,7 @@ class Service {
   Process process_;
   BroadcastReader broadcasts_;
   net::Orphans orphans_;
+  std::optional<wire::Client> wire_;
   FailureWatch failures_{fabric_};
   const uint32_t crashes_ = fabric_.host(fabric_.own_host_index()).crashes;
   Time next_due_ = kNever;

@@ -75,10 +75,11 @@ Attributes device_attributes(const Fabric& fabric, uint32_t device) {
   };
   // In a cluster `device` is a PCI function, which has the rest.
   if (fabric.is_cluster()) return all;
+  const std::string netdev = concat("device/net/", fabric.record_of(device).ports[0].netdev.view());
   all.insert(all.end(), {{"device/vendor", concat(Hex{kVendorId})},
                          {"device/device", "0x" + hex_digits(kPartId, 4)},
-                         {"device/net/lo/dev_id", "0x0"},
-                         {"device/net/lo/dev_port", "0"}});
+                         {netdev + "/dev_id", "0x0"},
+                         {netdev + "/dev_port", "0"}});
   for (const auto& [name, text] : locality_attributes({})) all.push_back({"device/" + name, text});
   return all;
 }

@@ -24,6 +24,7 @@ void Completer::receive(const ib::Packet& response, const Reason* why) {
   const hw::Psn psn = response.bth.psn;
   const hw::Psn acknowledged = queue_.acknowledged_psn;
   const bool is_fetched = response.bth.operation != ib::Operation::acknowledge;
+  if (response.bth.congested) queue_.window.narrow(queue_.sent_psn.since(acknowledged));
   if (psn.since(acknowledged) >= queue_.sent_psn.since(acknowledged)) [[unlikely]] {
     // Old news, or about packets that we never sent.
     if (psn != acknowledged.previous()) note_drop(DropReason::out_of_sequence);
@@ -58,6 +59,7 @@ bool Completer::acknowledge_before(hw::Psn psn) {
 }
 
 void Completer::advance_to(hw::Psn psn) {
+  queue_.window.acknowledge(psn.since(queue_.acknowledged_psn));
   queue_.acknowledged_psn = psn;
   if (queue_.next_psn.before(psn)) queue_.next_psn = psn;
   queue_.drop_reason = DropReason::none;
@@ -155,6 +157,7 @@ void Completer::retry(Waiting cause) {
                        {concat("no answer came to ", queue_.attributes.retry_count + 1, " tries")});
   }
   device_.note_retry(cause, retries_left_);
+  queue_.window.narrow(queue_.sent_psn.since(queue_.acknowledged_psn));
   rewind();
 }
 

@@ -8,9 +8,7 @@ namespace sv::sim::transport {
 namespace {
 
 // When packets travel one by one.
-constexpr uint32_t kPacketsInFlight = 1024;
 constexpr uint32_t kPacketsPerAck = 64;
-constexpr uint32_t kPacketsPerRead = 256;
 
 constexpr uint32_t kOwnQkey = 1U << 31;  // in a WR, stands for the QP's (ibv_post_send(3))
 
@@ -110,20 +108,22 @@ std::optional<ib::Packet> Requester::cut(const ib::Packet& message, Pieces& payl
   const uint32_t in_flight = queue_.next_psn.since(queue_.acknowledged_psn);
   const bool is_read = message.bth.operation == ib::Operation::read_request;
   // Each window of a READ is a READ to the responder, and the WQE has room there for one.
-  if (in_flight >= kPacketsInFlight || (is_read && done != 0 && in_flight != 0)) {
+  if (queue_.window.is_full(in_flight) || (is_read && done != 0 && in_flight != 0)) {
     queue_.wait_for(Waiting::ack);
     return std::nullopt;
   }
   if (!is_read) {
     ib::Packet packet = ib::packet_of(message, done, payload);
-    if ((done + 1) % kPacketsPerAck == 0) packet.bth.ack_request = message.bth.ack_request;
+    if (queue_.window.asks_for_ack(packet.has(ib::kLast) || (done + 1) % kPacketsPerAck == 0))
+      packet.bth.ack_request = message.bth.ack_request;
     return packet;
   }
+  const uint32_t per_read = queue_.window.packets_per_read();
   ib::Packet request = message;
   request.bth.psn = queue_.next_psn;
   request.reth.address += uint64_t{done} * message.mtu;
   request.reth.length = std::min(message.reth.length - done * message.mtu,
-                                 (kPacketsPerRead - done % kPacketsPerRead) * message.mtu);
+                                 (per_read - done % per_read) * message.mtu);
   return request;
 }
 

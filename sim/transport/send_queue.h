@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/ib/packet.h"
+#include "sim/transport/send_window.h"
 #include "sim/transport/status.h"
 
 namespace sv::sim::transport {
@@ -113,6 +114,7 @@ class SendQueue {
   hw::Psn sent_psn;
   hw::Psn posted_psn;
 
+  SendWindow window;
   uint32_t fetches_in_flight = 0;
   Time paused_until{};  // 0 when not paused
   Waiting waiting = Waiting::nothing;

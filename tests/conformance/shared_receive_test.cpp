@@ -1,4 +1,6 @@
 // Shared receive queues: many consumers, the limit, resizing, and a QP's end.
+#include <optional>
+
 #include <deque>
 
 #include "conformance.h"

@@ -53,18 +53,49 @@ TEST_CASE("any bytes are refused, or are a packet that encodes to as many and de
   CHECK(decoded > 1000);
 }
 
-TEST_CASE("the ICRC covers every byte but those that a router may change") {
+constexpr sim::IpAddress kIpv4{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, 1};
+constexpr sim::IpAddress kIpv6{0x20, 0x01, 0x0d, 0xb8, 1};
+
+Bytes sealed(const sim::ib::Flow& flow, uint32_t length) {
   Bytes bytes;
-  sim::ib::encode_roce({.bth = {.operation = Operation::acknowledge}}, {}, bytes);
-  std::vector<size_t> uncovered;
-  for (size_t index = 0; index < bytes.size(); ++index) {
-    Bytes damaged = bytes;
-    damaged[index] ^= std::byte{1};
-    iovec payload{};
-    if (sim::ib::decode_roce(damaged, payload)) uncovered.push_back(index);
+  sim::ib::encode({.bth = {.operation = Operation::send_only}, .length = length}, bytes);
+  bytes.resize(bytes.size() + sim::ib::kIcrcBytes);
+  seal(flow, bytes);
+  return bytes;
+}
+
+bool passes(sim::ib::Flow flow, const Bytes& bytes) { return check_icrc(flow, bytes); }
+
+TEST_CASE("the ICRC covers every byte but those that a router may change") {
+  for (const sim::IpAddress& address : {kIpv4, kIpv6}) {
+    const sim::ib::Flow flow{address, address};
+    const Bytes bytes = sealed(flow, 16);
+    std::vector<size_t> uncovered;
+    for (size_t index = 0; index < bytes.size(); ++index) {
+      Bytes damaged = bytes;
+      damaged[index] ^= std::byte{1};
+      if (passes(flow, damaged)) uncovered.push_back(index);
+    }
+    CHECK(uncovered == std::vector<size_t>{4});  // the BTH's congestion bits
+    CHECK(passes({address, address, sim::ib::kRocePort, 0x20, 3}, bytes));
+    CHECK(!passes({address, address, 50000}, bytes));
+    sim::IpAddress other = address;
+    ++other.back();
+    CHECK(!passes({other, address}, bytes));
   }
-  // The traffic class, the time to live, both checksums, and the BTH's congestion bits.
-  CHECK(uncovered == std::vector<size_t>{1, 8, 10, 11, 26, 27, 32});
+}
+
+TEST_CASE("the id and the flags of an IPv4 packet are found from its ICRC") {
+  std::mt19937 random(1);
+  for (int round = 0; round < 500; ++round) {
+    const sim::ib::Flow sent{.source = kIpv4,
+                             .destination = kIpv4,
+                             .id = static_cast<uint16_t>(random()),
+                             .may_fragment = random() % 2 == 0};
+    sim::ib::Flow seen{.source = kIpv4, .destination = kIpv4, .id = 3};
+    REQUIRE(check_icrc(seen, sealed(sent, random() % 4097)));
+    CHECK((seen == sent));
+  }
 }
 
 }  // namespace

@@ -37,7 +37,9 @@ class Path {
 
   void send(const Packet& packet) {
     Bytes bytes;
-    sim::ib::encode_roce(packet, {}, bytes);
+    sim::ib::encode(packet, bytes);
+    bytes.resize(bytes.size() + sim::ib::kIcrcBytes);
+    sim::ib::seal({}, bytes);
     if (dice_.percent(harm_)) return;
     if (dice_.percent(harm_)) bytes[dice_.below(bytes.size())] ^= std::byte{1} << dice_.below(8);
     do {
@@ -50,7 +52,11 @@ class Path {
     while (!is_empty() && in_flight_.begin()->first < now_) {
       const auto frame = in_flight_.extract(in_flight_.begin());
       iovec payload{};
-      if (const auto packet = sim::ib::decode_roce(frame.mapped(), payload)) arrive(*packet);
+      const std::span bytes(frame.mapped());
+      if (sim::ib::Flow flow; !check_icrc(flow, bytes)) continue;
+      if (const auto packet =
+              sim::ib::decode(bytes.first(bytes.size() - sim::ib::kIcrcBytes), payload))
+        arrive(*packet);
     }
   }
   bool is_empty() const { return in_flight_.empty(); }

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian and Ubuntu packages that each task of ./dev needs.
 
-build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libdw-dev libibverbs-dev
-  libnl-route-3-dev librdmacm-dev nlohmann-json3-dev valgrind)
+build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libdeflate-dev libdw-dev
+  libibverbs-dev libnl-route-3-dev librdmacm-dev nlohmann-json3-dev valgrind)
 # netbase writes /etc/hosts where there is none, so that "localhost" resolves.
 demo_packages=(ibverbs-utils netbase perftest)
 test_packages=("${demo_packages[@]}" binutils doctest-dev librapidcheck-dev

@@ -12,6 +12,7 @@ using Level = Diagnosis::Level;
 
 struct DoctorOptions {
   bool here = false;
+  std::optional<std::string> wire;
   std::vector<std::string> programs;
 };
 
@@ -47,6 +48,7 @@ int doctor(const DoctorOptions& options) {
   is_well &= show("shared memory", examine_shared_memory);
   is_well &= show("peer memory", examine_peer_memory);
   is_well &= show("run", try_a_run);
+  if (options.wire) is_well &= show("wire", [&] { return examine_wire(*options.wire); });
   for (const std::string& program : options.programs) {
     is_well &= show("program", [&] { return examine_program(program); });
   }
@@ -69,6 +71,8 @@ Command doctor_command() {
                    {"Find where a launcher loses the device",
                     "shadowverbs run -- mpirun -n 1 shadowverbs doctor --here"}},
       .options = {{"PROGRAM", "FILE", "Programs to check too", &options->programs},
+                  {"--wire", "INTERFACE", "Check this interface and its UDP port too",
+                   &options->wire},
                   {"--here", "", "Only open the devices that this environment gives",
                    &options->here}},
       .run = [options] { return doctor(*options); },

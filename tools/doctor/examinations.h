@@ -19,6 +19,7 @@ Diagnosis examine_libibverbs();
 Diagnosis examine_librdmacm();
 Diagnosis examine_shared_memory();
 Diagnosis examine_peer_memory();
+Diagnosis examine_wire(const std::string& interface);
 Diagnosis examine_program(const std::string& name);
 
 // Lists and opens the devices that this process sees.

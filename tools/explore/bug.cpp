@@ -70,7 +70,7 @@ BugRecord save_bug(Bug bug, RunOptions options, const Trace& base, const Report&
   if (failure) throw system_error("cannot make " + folder, failure.value());
 
   const Symptom& symptom = bug.symptom;
-  options.fabric = {.host = options.fabric.host};
+  options.fabric = options.fabric.placement();
   const BugRecord record{.id = symptom.id,
                          .kind = symptom.kind,
                          .summary = symptom.summary,

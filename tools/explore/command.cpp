@@ -20,6 +20,8 @@ struct Arguments {
 int start(Arguments& arguments) {
   ExploreOptions& options = arguments.options;
   if (options.run.command.empty()) throw Error("no command to explore: give it after --");
+  if (options.run.fabric.wire && options.jobs > 1)
+    throw Error("--wire has one port, so --jobs must be 1");
   if (options.jobs == 0 || options.jobs > kMostJobs) {
     throw Error("--jobs must be from 1 to " + std::to_string(kMostJobs));
   }

@@ -21,9 +21,15 @@
 #include "tools/explore/workers.h"
 #include "tools/report/formats/files.h"
 #include "tools/report/places.h"
+#include "tools/run/wire/wiring.h"
 
 namespace sv::tools {
 namespace {
+
+// The interface decides the GIDs.
+bool suits_wire(const Trial& trial) {
+  return trial.kind != TrialKind::gid && objection_to_wire(trial.trace.config).empty();
+}
 
 using namespace std::chrono_literals;
 using sim::concat;
@@ -200,6 +206,7 @@ class Explorer {
     }
     for (Trial& trial : plan_trials(base_, tolerance_.usual,
                                     {options_.seeds, options_.run.pair.server.has_value()})) {
+      if (options_.run.fabric.wire && !suits_wire(trial)) continue;
       const std::string_view outcome = !selection.wants(trial)        ? kLeftOut
                                        : selection.is_in_shard(trial) ? kNotMade
                                                                       : kOtherShard;

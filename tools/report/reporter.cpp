@@ -71,6 +71,7 @@ Reporter::Reporter(sim::Fabric& fabric, ReportOptions options)
       notes_(origin_, options_, symbols_) {
   if (options_.checks()) fabric.record(sim::Recording::checks);
   if (options_.sites) fabric.record(sim::Recording::sites);
+  if (options_.pcap && fabric.has_wire()) fabric.record(sim::Recording::packets);
   if (wants_events()) fabric.record(sim::Recording::events);
   if (options_.checks() || wants_events() || !options_.summary.empty()) {
     fabric.header().watches_crashes = true;

@@ -10,6 +10,7 @@
 #include "tools/run/fabrics/environment.h"
 #include "tools/run/fabrics/membership.h"
 #include "tools/run/hosts/cluster.h"
+#include "tools/run/wire/wiring.h"
 
 namespace sv::tools {
 namespace {
@@ -32,9 +33,12 @@ std::string line_for(const Setting& setting, const std::string& format) {
 }
 
 std::vector<Setting> enter(FabricOptions options) {
-  const std::string name = options.name.value_or(kDefaultName);
-  options.name = name;
+  const bool is_named = options.name.has_value();
+  options.name = options.name.value_or(kDefaultName);
   Trace trace = load_trace(options);
+  trace.config = wired(trace.config, options);
+  const std::string name =
+      options.wire && !is_named ? fabric_name_for(trace.config.wire) : *options.name;
   // A shell cannot be moved into a namespace.
   if (trace.config.network == sim::HostNetwork::automatic)
     trace.config.network = sim::HostNetwork::loopback;

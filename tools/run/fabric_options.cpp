@@ -64,6 +64,10 @@ std::vector<Option> fabric_flags(FabricOptions& options) {
       {"--host", "NAME",
        "Start on this host. On a fabric with no list of hosts, this container becomes one",
        &options.host},
+      {"--wire", "INTERFACE", "Speak RoCEv2 with other machines, on this network interface",
+       &options.wire},
+      {"--wire-peers", "NETWORKS", "Let only these addresses be peers, as in 10.0.0.0/24,fd00::/64",
+       &options.wire_peers},
   };
 }
 
@@ -81,6 +85,7 @@ Trace load_trace(const FabricOptions& options) {
   // An unset shell variable must not quietly give a run without faults, or a private fabric.
   if (options.trace == "") throw Error("--trace: the name is empty");
   if (options.name == "") throw Error("--fabric: the name is empty");
+  if (options.wire == "") throw Error("--wire: the name is empty");
   TraceOverrides overrides{.profile = options.profile};
   try {
     if (options.seed) overrides.seed = parse_seed(*options.seed);

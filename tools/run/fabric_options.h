@@ -23,6 +23,13 @@ struct FabricOptions {
   std::optional<std::string> rails;
   std::optional<std::string> network;
   std::optional<std::string> host;
+  std::optional<std::string> wire;
+  std::optional<std::string> wire_peers;
+
+  // Those that a trace cannot stand for.
+  FabricOptions placement() const {
+    return {.name = name, .host = host, .wire = wire, .wire_peers = wire_peers};
+  }
 };
 
 // Bound to `options`; and the words that give them again.

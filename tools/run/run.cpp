@@ -12,6 +12,7 @@
 #include "tools/run/hosts/cluster.h"
 #include "tools/run/process/program.h"
 #include "tools/run/process/supervisor.h"
+#include "tools/run/wire/wiring.h"
 
 namespace sv::tools {
 namespace {
@@ -87,9 +88,15 @@ int run(const RunOptions& options) {
   claim_outputs(output_files(options.report), input_files(options));
   const Trace trace = options.trace ? *options.trace : load_trace(options.fabric);
 
+  Trace placed = trace;
+  placed.config = wired(trace.config, options.fabric);
+  // A trial must not meet another run's rules, so it needs the port for itself.
+  const bool shares_port = options.fabric.wire && !options.is_trial;
+
   Signals signals;
-  Membership membership(options.fabric.name.value_or(""), trace, options.fabric.profile.has_value(),
-                        options.fabric.host);
+  Membership membership(
+      options.fabric.name.value_or(shares_port ? fabric_name_for(placed.config.wire) : ""), placed,
+      options.fabric.profile.has_value(), options.fabric.host);
   Reporter reporter(membership.fabric(), options.report);
   RunOutcome outcome{.command = shell_join(options.command)};
   supervise(options, signals, membership, reporter, outcome);
@@ -124,9 +131,9 @@ std::string repeat_words(const RunOptions& options) {
     words.insert(words.end(), more.begin(), more.end());
   };
   if (options.trace) {
-    add(repeat_flags(FabricOptions{.trace = write_trace(*options.trace),
-                                   .name = options.fabric.name,
-                                   .host = options.fabric.host}));
+    FabricOptions fabric = options.fabric.placement();
+    fabric.trace = write_trace(*options.trace);
+    add(repeat_flags(fabric));
   } else {
     add(repeat_flags(options.fabric));
   }

@@ -14,7 +14,7 @@ namespace sv::tools {
 struct RunOptions {
   std::vector<std::string> command;  // the client, if there is a server
   FabricOptions fabric;
-  std::optional<Trace> trace;  // one made in memory: then only fabric.name is read
+  std::optional<Trace> trace;  // one made in memory: then only fabric.placement() is read
   PairOptions pair;
   ReportOptions report;
   std::optional<sim::Duration> timeout;

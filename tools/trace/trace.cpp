@@ -4,6 +4,7 @@
 #include "tools/trace/fields/slots.h"
 #include "tools/trace/fields/words.h"
 #include "tools/trace/files.h"
+#include "tools/trace/format/addresses.h"
 #include "tools/trace/format/hosts.h"
 #include "tools/trace/format/rules.h"
 #include "tools/trace/format/steps.h"
@@ -177,6 +178,10 @@ sim::Schedule parse_schedule(std::string_view text) {
 }
 
 sim::Duration parse_duration(std::string_view text) { return read_flag_value(text, read_duration); }
+
+sim::InterfaceAddress parse_address(std::string_view text) {
+  return read_flag_value(text, read_address);
+}
 
 uint64_t parse_seed(std::string_view text) {
   return read_flag_value(text, [](const Node& node) { return read_whole(node, 0, UINT64_MAX); });

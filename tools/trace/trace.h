@@ -64,6 +64,7 @@ std::string trace_schema();
 // For flags: these read a value as a trace would.
 sim::Schedule parse_schedule(std::string_view text);
 sim::Duration parse_duration(std::string_view text);
+sim::InterfaceAddress parse_address(std::string_view text);
 uint64_t parse_seed(std::string_view text);
 
 std::string_view schedule_name(sim::Schedule schedule);

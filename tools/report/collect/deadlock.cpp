@@ -64,7 +64,7 @@ bool sleeps_for_good(const Task& task, InnerDescriptors& inner) {
 
 bool DeadlockWatch::is_quiet() const {
   const sim::Fabric& fabric = origin_.fabric;
-  bool owes = false;
+  bool owes = fabric.has_wire();  // another machine may send at any time
   fabric.for_each_process([&](sim::ProcessId id) {
     owes = owes || (fabric.is_alive(id) && fabric.process(id).next_deadline.load() != sim::kNever);
   });

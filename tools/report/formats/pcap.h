@@ -8,13 +8,12 @@
 
 namespace sv::tools {
 
-inline constexpr uint64_t kMostCapturedBytes = 256 << 20;
-
 struct Capture {
   std::string file;
-  uint64_t left_out = 0;  // the packets past kMostCapturedBytes
+  uint64_t left_out = 0;  // the packets past sim::wire::kMostCapturedBytes
 };
 
+// What crossed a wire is there as it was. The rest is drawn from the events.
 Capture capture_of(const Origin& origin, std::span<const sim::LoggedEvent> events);
 
 }  // namespace sv::tools

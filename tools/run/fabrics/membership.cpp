@@ -17,6 +17,8 @@
 #include "tools/run/fabrics/own_umask.h"
 #include "tools/run/fabrics/survivors.h"
 #include "tools/run/hosts/cluster.h"
+#include "tools/run/wire/port_owner.h"
+#include "tools/run/wire/wiring.h"
 
 namespace sv::tools {
 namespace {
@@ -67,7 +69,12 @@ sim::Rule for_each_host(sim::Rule rule, const sim::Fabric& fabric) {
 
 void check_agreement(const std::string& name, const sim::FabricConfig& present,
                      const sim::FabricConfig& wanted, bool insists_on_devices) {
-  const sim::FabricConfig usual;
+  if (!wanted.wire.interface.empty() && wanted.wire != present.wire) {
+    throw Error(concat("fabric '", name,
+                       "' is in use with another --wire or --wire-peers: all runs on one interface "
+                       "must give the same"));
+  }
+  const sim::FabricConfig usual = wired_like({}, wanted);
   if (!has_same_devices(as_one_of(present, wanted), present) &&
       (insists_on_devices || !has_same_devices(wanted, usual))) {
     const std::string have = describe_devices(present);
@@ -147,6 +154,7 @@ bool Membership::try_enter(const Trace& trace, bool insists_on_devices) {
   } else {
     create(trace.config);
   }
+  start_port_owner(*fabric_);
   host_ = choose_host();
   members_ = FileLock(folder_ + kMembersFile);
   readers_ = FileLock(folder_ + kReadersFile);
@@ -239,6 +247,7 @@ void Membership::release() noexcept {
     remove_if_abandoned(folder_);
     // The keeper of its namespaces may have to go.
     if (fabric_ && fabric_->has_namespaces()) fabric_->announce_topology();
+    if (fabric_) await_port_owner(*fabric_);
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "shadowverbs: cannot clean up: %s\n", failure.what());
   }

@@ -1,15 +1,10 @@
 #include "tools/run/hosts/containers.h"
 
 #include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netinet/in.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <bit>
 #include <filesystem>
-#include <map>
 
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/interfaces.h"
@@ -17,6 +12,7 @@
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
 #include "tools/run/hosts/cluster.h"
+#include "tools/run/interfaces.h"
 #include "tools/trace/trace.h"
 
 namespace sv::tools {
@@ -27,35 +23,6 @@ using sim::concat;
 using sim::InterfaceAddress;
 
 constexpr uint32_t kContainers = 32;
-
-sim::IpAddress ip_of(const sockaddr* address) {
-  sim::IpAddress ip{};
-  if (address->sa_family == AF_INET6)
-    return std::bit_cast<sim::IpAddress>(reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
-  std::memcpy(&ip[sim::kIpv4Offset], &reinterpret_cast<const sockaddr_in*>(address)->sin_addr,
-              sizeof(in_addr));
-  return ip;
-}
-
-// By name, so that eth0 is every container's first.
-std::map<std::string, std::vector<InterfaceAddress>> own_interfaces() {
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) throw system_error("cannot list the network interfaces");
-  std::map<std::string, std::vector<InterfaceAddress>> interfaces;
-  for (const ifaddrs* next = list; next != nullptr; next = next->ifa_next) {
-    const int family = next->ifa_addr != nullptr ? next->ifa_addr->sa_family : AF_UNSPEC;
-    if ((family != AF_INET && family != AF_INET6) ||
-        (next->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
-      continue;
-    InterfaceAddress address{ip_of(next->ifa_addr)};
-    if (family == AF_INET)
-      address.ip[sim::kIpv4Offset - 2] = address.ip[sim::kIpv4Offset - 1] = UINT8_MAX;
-    for (const uint8_t byte : ip_of(next->ifa_netmask)) address.prefix += std::popcount(byte);
-    if (!sim::is_link_local(address.ip)) interfaces[next->ifa_name].push_back(address);
-  }
-  freeifaddrs(list);
-  return interfaces;
-}
 
 }  // namespace
 
@@ -71,11 +38,15 @@ uint32_t join_as_container(sim::Fabric& fabric, const std::string& name) {
     throw Error("--host: " + fault);
   const auto unnamed = fabric.find_host(name) ? std::nullopt : fabric.find_host("");
   const uint32_t host = unnamed ? *unnamed : host_named(fabric, name);
-  const auto interfaces = own_interfaces();
+  // By name, so that eth0 is every container's first.
+  auto interfaces = own_interfaces();
+  std::erase_if(interfaces, [](const auto& entry) {
+    return !entry.second.is_up || entry.second.is_loopback || entry.second.addresses.empty();
+  });
   if (interfaces.empty())
     throw Error(name + " has no network interface with an address, for its devices to take");
-  for (const auto& [netdev, addresses] : interfaces) {
-    for (const InterfaceAddress& address : addresses) {
+  for (const auto& [netdev, interface] : interfaces) {
+    for (const InterfaceAddress& address : interface.addresses) {
       const auto holder = port_with_address(fabric, address.ip);
       if (!holder || fabric.host_of(holder->device) == host) continue;
       throw Error(concat("the address ", sim::describe(address.ip), " is used twice: by ",
@@ -87,7 +58,7 @@ uint32_t join_as_container(sim::Fabric& fabric, const std::string& name) {
   auto next = interfaces.begin();
   fabric.for_each_port([&](sim::PortId port) {
     if (fabric.host_of(port.device) != host || next == interfaces.end()) return;
-    take_interface(fabric, port, next->first, if_nametoindex(next->first.c_str()), next->second);
+    take_interface(fabric, port, next->first, next->second.index, next->second.addresses);
     ++next;
   });
   publish_host(fabric, host);

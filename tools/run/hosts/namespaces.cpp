@@ -3,9 +3,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
-#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -21,6 +19,7 @@
 #include "tools/cli/error.h"
 #include "tools/run/fabrics/store.h"
 #include "tools/run/hosts/netdevs.h"
+#include "tools/run/process/daemon.h"
 
 namespace sv::tools {
 namespace {
@@ -223,46 +222,14 @@ class Keeper {
   std::map<uint32_t, std::vector<InterfaceAddress>> shown_;  // by port
 };
 
-// It writes a NUL to `report` once all is ready, or else why it is not.
-[[noreturn]] void become_keeper(sim::Fabric& fabric, int report) {
-  constexpr int kReport = 3;
-  prctl(PR_SET_NAME, "shadowverbs-net");
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  dup2(report, kReport);
-  close_range(kReport + 1, ~0U, 0);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    dup2(os::open("/dev/null", O_RDWR).get(), stream);
-  os::call(SYS_chdir, "/");
-  try {
-    Keeper keeper(fabric);
-    os::call(SYS_write, kReport, "", 1);
-    close(kReport);
-    keeper.keep();
-  } catch (const std::exception& failure) {
-    os::call(SYS_write, kReport, failure.what(), std::strlen(failure.what()));
-  }
-  _exit(0);
-}
-
 }  // namespace
 
 void start_keeper(sim::Fabric& fabric) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");
-  const os::Descriptor reader(ends[0]);
-  // It is nobody's child, since it may outlast this run and is none of the command's processes.
-  const pid_t between = fork();
-  if (between == 0) {
-    if (setsid() > 0 && fork() == 0) become_keeper(fabric, ends[1]);
-    _exit(0);
-  }
-  close(ends[1]);
-  if (between > 0) waitpid(between, nullptr, 0);
-  std::array<char, 512> answer{};
-  const ssize_t size = read(reader.get(), answer.data(), answer.size() - 1);
-  if (size != 1) throw Error(size > 0 ? answer.data() : "cannot start a process");
+  start_daemon("shadowverbs-net", [&](const auto& ready) {
+    Keeper keeper(fabric);
+    ready();
+    keeper.keep();
+  });
 }
 
 void enter_namespaces(const sim::Fabric& fabric, uint32_t host) {

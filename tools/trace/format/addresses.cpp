@@ -14,29 +14,6 @@ namespace {
 using json::Node;
 using sim::InterfaceAddress;
 
-InterfaceAddress read_address(const Node& node) {
-  const std::string text = node.text.substr(0, node.text.find('/'));
-  InterfaceAddress address{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xFF}};
-  sim::IpAddress& ip = address.ip;
-  if (inet_pton(AF_INET, text.c_str(), &ip[sim::kIpv4Offset]) != 1 &&
-      inet_pton(AF_INET6, text.c_str(), ip.data()) != 1) {
-    node.reject("expected an IPv4 or IPv6 address, not " + node.shown());
-  }
-  const bool is_ipv4 = sim::is_ipv4(ip);
-  const uint8_t first = ip[is_ipv4 ? sim::kIpv4Offset : 0];
-  if (is_ipv4 ? first == 0 || first >= 224 : first == 0xFF || ip == sim::IpAddress{}) {
-    node.reject(node.shown() + " is not a unicast address");
-  }
-  if (text == node.text) return address;
-  const char* const end = node.text.data() + node.text.size();
-  const unsigned most = is_ipv4 ? 32 : 128;
-  if (std::from_chars(node.text.data() + text.size() + 1, end, address.prefix).ptr != end ||
-      address.prefix == 0 || address.prefix > most) {
-    node.reject(sim::concat("the prefix length of ", node.shown(), " must be from 1 to ", most));
-  }
-  return address;
-}
-
 Node write_address(const InterfaceAddress& address) {
   return Node::string(sim::describe(address.ip) +
                       (address.prefix != 0 ? sim::concat("/", address.prefix) : ""));
@@ -76,6 +53,29 @@ Node write_rate(uint64_t rate) {
 }
 
 }  // namespace
+
+InterfaceAddress read_address(const Node& node) {
+  const std::string text = node.text.substr(0, node.text.find('/'));
+  InterfaceAddress address{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xFF}};
+  sim::IpAddress& ip = address.ip;
+  if (inet_pton(AF_INET, text.c_str(), &ip[sim::kIpv4Offset]) != 1 &&
+      inet_pton(AF_INET6, text.c_str(), ip.data()) != 1) {
+    node.reject("expected an IPv4 or IPv6 address, not " + node.shown());
+  }
+  const bool is_ipv4 = sim::is_ipv4(ip);
+  const uint8_t first = ip[is_ipv4 ? sim::kIpv4Offset : 0];
+  if (is_ipv4 ? first == 0 || first >= 224 : first == 0xFF || ip == sim::IpAddress{}) {
+    node.reject(node.shown() + " is not a unicast address");
+  }
+  if (text == node.text) return address;
+  const char* const end = node.text.data() + node.text.size();
+  const unsigned most = is_ipv4 ? 32 : 128;
+  if (std::from_chars(node.text.data() + text.size() + 1, end, address.prefix).ptr != end ||
+      address.prefix == 0 || address.prefix > most) {
+    node.reject(sim::concat("the prefix length of ", node.shown(), " must be from 1 to ", most));
+  }
+  return address;
+}
 
 Slot address_slot(InterfaceAddress& address) {
   return {[&address](const Node& node) { address = read_address(node); },

@@ -7,6 +7,7 @@
 namespace sv::tools {
 
 // "10.0.0.1", or with a prefix length.
+sim::InterfaceAddress read_address(const json::Node& node);
 Slot address_slot(sim::InterfaceAddress& address);
 Slot address_slot(std::optional<sim::InterfaceAddress>& address);
 

@@ -49,7 +49,7 @@ constexpr Set kTime = set(Point::time);
 Set points_of(Action action) {
   switch (action) {
     case Action::fail:
-      return kWr | kRecv | kCm;
+      return kWr | kRecv | kPacket | kCm;
     case Action::set_errno:
     case Action::delay_return:
     case Action::interrupt:
@@ -120,7 +120,7 @@ constexpr auto kKeyUses = std::to_array<KeyUse>({
     {"times", ~kTime},
     {"per", ~kTime},
     {"also", ~kTime, kGeneral},
-    {"status", kWr | kRecv, set(Action::fail)},
+    {"status", kWr | kRecv | kPacket, set(Action::fail)},
     {"errno", kAll, set(Action::set_errno)},
     {"event", kAll, set(Action::fail, Action::async_event, Action::cm_event)},
     {"for", kAll, kLasting},
@@ -158,9 +158,8 @@ std::string objection(std::string_view key, const Rule& rule) {
 }
 
 constexpr Set kReliable = set(IBV_QPT_RC, IBV_QPT_XRC_SEND, IBV_QPT_XRC_RECV);
-constexpr Set kRemoteStatuses =
-    set(IBV_WC_REM_INV_REQ_ERR, IBV_WC_REM_ACCESS_ERR, IBV_WC_REM_OP_ERR, IBV_WC_RETRY_EXC_ERR,
-        IBV_WC_RNR_RETRY_EXC_ERR);
+constexpr Set kRefusals = set(IBV_WC_REM_INV_REQ_ERR, IBV_WC_REM_ACCESS_ERR, IBV_WC_REM_OP_ERR);
+constexpr Set kRemoteStatuses = kRefusals | set(IBV_WC_RETRY_EXC_ERR, IBV_WC_RNR_RETRY_EXC_ERR);
 constexpr Set kCommonStatuses = set(IBV_WC_LOC_LEN_ERR, IBV_WC_LOC_QP_OP_ERR, IBV_WC_LOC_PROT_ERR,
                                     IBV_WC_FATAL_ERR, IBV_WC_GENERAL_ERR, IBV_WC_WR_FLUSH_ERR);
 constexpr Set kSendStatuses = kCommonStatuses | kRemoteStatuses |
@@ -252,10 +251,19 @@ class Checker {
 
   void check_status() const {
     if (!key_applies("status", rule_)) return;
-    const Set possible = rule_.on == Point::wr ? kSendStatuses : kReceiveStatuses;
+    const auto [possible, what] = rule_.on == Point::wr ? std::pair(kSendStatuses, "fails a send")
+                                  : rule_.on == Point::recv
+                                      ? std::pair(kReceiveStatuses, "fails a receive")
+                                      : std::pair(kRefusals, "refuses a request");
+    if (rule_.on == Point::packet &&
+        (rule_.match.direction != sim::Direction::in ||
+         (matched(rule_.match.packet_kinds) & set(sim::PacketKind::data)) == 0)) {
+      reject(
+          "do",
+          R"("fail" on "packet" refuses a request, so it needs "direction": "in" and data packets)");
+    }
     if ((possible & set(rule_.status)) != 0) return;
-    reject("status", "no device fails " +
-                         std::string(rule_.on == Point::wr ? "a send" : "a receive") + " with " +
+    reject("status", "no device " + std::string(what) + " with " +
                          std::string(words::statuses().name(rule_.status)) + "; it can be " +
                          listed(possible, words::statuses()));
   }
@@ -324,7 +332,9 @@ class Checker {
     const bool remote = fails_wr && (kRemoteStatuses & set(rule_.status)) != 0;
     const Set kinds = matched(rule_.match.packet_kinds);
     Set types = matched(rule_.match.qp_types);
-    if (remote || (kinds & set(data)) == 0 || rule_.action == Action::rnr) types &= kReliable;
+    const bool refuses =
+        rule_.action == Action::rnr || (rule_.on == Point::packet && rule_.action == Action::fail);
+    if (remote || (kinds & set(data)) == 0 || refuses) types &= kReliable;
     if (types == 0)
       reject("qp_type", "nothing comes back to a UD or UC sender; this needs RC or XRC");
 

@@ -9,9 +9,9 @@
 
 namespace sv::sim::cm {
 
-class Wire {
+class Transit {
  public:
-  explicit Wire(Process& process) : process_(process), mailbox_(process, net::Channel::gsi) {}
+  explicit Transit(Process& process) : process_(process), mailbox_(process, net::Channel::gsi) {}
 
   // Says what stopped the message, if anything is known to have.
   DropReason send(Message message);

@@ -1,6 +1,7 @@
-#include "sim/cm/wire.h"
+#include "sim/cm/transit.h"
 
 #include "sim/cm/faults.h"
+#include "sim/fabric/wire.h"
 #include "sim/log/event_log.h"
 #include "sim/os/hash.h"
 
@@ -29,7 +30,7 @@ bool is_sound(const Fabric& fabric, const Message& message) {
 
 }  // namespace
 
-DropReason Wire::send(Message message) {
+DropReason Transit::send(Message message) {
   const Fabric& fabric = process_.fabric();
   if (const Duration delay = scheduled_delay(message); delay != Duration{}) {
     message.not_before = fabric.now() + delay;
@@ -53,10 +54,11 @@ DropReason Wire::send(Message message) {
   return message.from.process == process_.id() ? send(answer) : DropReason::peer_dead;
 }
 
-bool Wire::survives_rules(Message& message, Direction direction) {
+bool Transit::survives_rules(Message& message, Direction direction) {
   const auto step = step_of(message);
   if (!step) return true;
   End party = direction == Direction::out ? message.from : message.to;
+  if (party.process && party.process == port_owner(process_.fabric())) return true;
   party.identity.peer = (direction == Direction::out ? message.to : message.from).identity.port;
   const Firing rule = ask_rules(process_, *step, direction, party);
   if (!rule) return true;
@@ -93,24 +95,24 @@ bool Wire::survives_rules(Message& message, Direction direction) {
 }
 
 // The verdict goes to each end that knows of the connection, and no rule touches it.
-void Wire::replace(const Message& message, Message verdict) {
+void Transit::replace(const Message& message, Message verdict) {
   post(verdict);
   if (is_request(message.kind)) return;
   std::swap(verdict.from, verdict.to);
   post(verdict);
 }
 
-void Wire::post(const Message& message) {
+void Transit::post(const Message& message) {
   mailbox_.post(message.to.process, std::max(message.not_before, process_.fabric().now()), message);
 }
 
-bool Wire::has_left_unread(ProcessId receiver, Time since) const {
+bool Transit::has_left_unread(ProcessId receiver, Time since) const {
   const Fabric& fabric = process_.fabric();
   return receiver && receiver != process_.id() && fabric.is_alive(receiver) &&
          net::first_uncollected(fabric, receiver, net::Channel::gsi) <= since;
 }
 
-Duration Wire::scheduled_delay(const Message& message) {
+Duration Transit::scheduled_delay(const Message& message) {
   const FabricConfig& config = process_.fabric().config();
   if (config.virtual_clock) return {};
   const bool is_slow =
@@ -121,7 +123,7 @@ Duration Wire::scheduled_delay(const Message& message) {
   return std::chrono::duration_cast<Duration>(kLongestHold * std::max(2 * draw - 1, 0.0));
 }
 
-void Wire::log(const Message& message, DropReason silence) {
+void Transit::log(const Message& message, DropReason silence) {
   const auto step = step_of(message);
   if (!step) return;
   const Identity& from = message.from.identity;
@@ -146,7 +148,7 @@ void Wire::log(const Message& message, DropReason silence) {
   log_event(process_.fabric(), event);
 }
 
-bool Wire::collect() {
+bool Transit::collect() {
   mailbox_.flush();
   auto letters = mailbox_.collect();
   for (auto& [due, message] : letters) {
@@ -156,7 +158,7 @@ bool Wire::collect() {
   return !letters.empty();
 }
 
-void Wire::hold(const Message& message) {
+void Transit::hold(const Message& message) {
   Queue& queue = queues_[message.from.key()];
   queue.last_due = std::max({queue.last_due, message.not_before, process_.fabric().now()});
   for (uint32_t copy = 0; copy <= message.duplicates; ++copy) {
@@ -165,7 +167,7 @@ void Wire::hold(const Message& message) {
   }
 }
 
-std::optional<Message> Wire::take_due(Time now) {
+std::optional<Message> Transit::take_due(Time now) {
   if (held_.empty() || next_deadline() > now) return std::nullopt;
   const Message message = held_.extract(held_.begin()).mapped();
   if (--queues_[message.from.key()].length == 0) queues_.erase(message.from.key());
