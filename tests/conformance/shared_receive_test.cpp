@@ -1,7 +1,6 @@
 // Shared receive queues: many consumers, the limit, resizing, and a QP's end.
-#include <optional>
-
 #include <deque>
+#include <optional>
 
 #include "conformance.h"
 #include "fixture/flawed_memory.h"

@@ -1,0 +1,3 @@
+add_executable(wire_probe wire_probe.c)
+target_compile_definitions(wire_probe PRIVATE _GNU_SOURCE)
+target_link_libraries(wire_probe PRIVATE example_common)
