@@ -202,12 +202,14 @@ Message Connections::message_of(const Id& id, Kind kind, int32_t status) const {
 
 void Connections::name_self(Id& id, hw::Qpn qpn) {
   const Fabric& fabric = ids_.fabric();
+  const bool is_new = id.self.id == 0;
   id.self = {.process = ids_.self(),
              .id = id.serial,
              .identity = identity_of(fabric, ids_.self(), id.route.local.port),
              .qpn = qpn};
   id.self.identity.qp_type = id.qp_type;
   if (const QpContext* qp = own_qp(fabric, ids_.self(), qpn)) id.self.identity.qp = qp->ordinal;
+  if (!is_new) return;
   id.agreement.receive_psn = hw::Psn(static_cast<uint32_t>(
       fabric.has_wire() ? os::random_bits()
                         : mix(fabric.config().seed, id.self.identity.process, id.serial)));

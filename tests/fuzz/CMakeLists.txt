@@ -15,3 +15,4 @@ endfunction()
 
 add_fuzzer(trace_fuzzer shadowverbs_trace)
 add_fuzzer(walk_fuzzer shadowverbs_shadow)
+add_fuzzer(wire_fuzzer shadowverbs_sim)

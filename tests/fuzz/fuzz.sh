@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# fuzz.sh trace|walk|cm [LIBFUZZER FLAG...]: builds one fuzzer with Clang and runs it for ten minutes.
+# fuzz.sh trace|walk|cm|wire [LIBFUZZER FLAG...]: builds one fuzzer with Clang and runs it for ten minutes.
 # Its corpus, and any input that fails, stay in build-fuzz/.
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/../.."
@@ -10,10 +10,10 @@ seeds=()
 program=build-fuzz/tests/${name}_fuzzer
 case $name in
   trace) seeds=(traces) ;;
-  walk) ;;
+  walk | wire) ;;
   cm) program=build-fuzz/tests/cm/fuzz/cm_fuzzer ;;
   *)
-    echo "usage: tests/fuzz/fuzz.sh trace|walk|cm [LIBFUZZER FLAG...]" >&2
+    echo "usage: tests/fuzz/fuzz.sh trace|walk|cm|wire [LIBFUZZER FLAG...]" >&2
     exit 2
     ;;
 esac

@@ -1,3 +1,17 @@
 add_executable(wire_probe wire_probe.c)
 target_compile_definitions(wire_probe PRIVATE _GNU_SOURCE)
 target_link_libraries(wire_probe PRIVATE example_common)
+
+file(GLOB topics CONFIGURE_DEPENDS *_test.cpp)
+add_executable(wire_test ${topics})
+target_link_libraries(wire_test PRIVATE test_support)
+add_dependencies(wire_test wire_probe)
+if(TARGET mpi_collectives)
+  add_dependencies(wire_test mpi_collectives)
+endif()
+
+foreach(suite transport safety faults stacks)
+  add_test(NAME wire.${suite} COMMAND wire_test --test-suite=${suite})
+  set_tests_properties(wire.${suite} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+set_tests_properties(wire.faults wire.stacks PROPERTIES LABELS slow)

@@ -7,10 +7,11 @@ build_packages=(cmake ninja-build g++ libboost-dev libcli11-dev libdeflate-dev l
 demo_packages=(ibverbs-utils netbase perftest)
 test_packages=("${demo_packages[@]}" binutils doctest-dev librapidcheck-dev
   fio gdb gzip hwloc-nox infiniband-diags iproute2 libfabric-bin libopenmpi-dev libxml2-utils
-  man-db mpich openmpi-bin
+  man-db mpich openmpi-bin procps
   python3-jsonschema python3-pytest python3-pyverbs qperf rdmacm-utils ucx-utils util-linux zsh)
 slow_packages=(ceph-common ceph-mon ceph-osd chromium clang dpkg-dev file git libclang-rt-dev
-  libgloo-dev procps qemu-system-x86 tshark)
+  libgloo-dev qemu-system-x86 tshark)
+interop_packages=(busybox-static ibverbs-providers kmod qemu-system-x86 socat tshark)
 lint_packages=(clang-format git shellcheck)
 
 is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
