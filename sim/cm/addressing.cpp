@@ -233,8 +233,7 @@ bool Addressing::cross_wire(Id& id, Endpoint& source, Route& route) {
   try {
     if (source.family == Family::ib) refuse(EAFNOSUPPORT, "AF_IB does not cross the wire");
     if (!wire.admits(id.destination.address)) refuse(EHOSTUNREACH, "it is outside --wire-peers");
-    const IpAddress chosen = wire::source_for(wire, id.destination.address);
-    if (source.is_wildcard()) source.address = chosen;
+    if (source.is_wildcard()) source.address = wire::source_for(wire, id.destination.address);
     if (!has_gid(fabric, kWirePort, source.as_gid())) {
       refuse(ENODEV, "the source ", sim::describe(source.address), " is not a GID of ",
              wire.interface.view());

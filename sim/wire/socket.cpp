@@ -50,8 +50,6 @@ os::Descriptor open_socket(const WireConfig& config) {
   os::Descriptor socket(os::call(SYS_socket, AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   require(socket.get(), config, "open a socket for IPv4 and IPv6");
   require(set(socket, SOL_IPV6, IPV6_V6ONLY, 0), config, "use IPv4");
-  require(set(socket, SOL_SOCKET, SO_BINDTOIFINDEX, config.index), config,
-          "keep a socket (which needs Linux 5.7)");
   return socket;
 }
 
@@ -114,6 +112,8 @@ bool fills_half(int socket, size_t taken) {
 
 os::Descriptor open_port(const WireConfig& config) {
   os::Descriptor socket = open_socket(config);
+  require(set(socket, SOL_SOCKET, SO_BINDTOIFINDEX, config.index), config,
+          "keep a socket (which needs Linux 5.7)");
   for (const auto& [level, name, value] : kOptions)
     require(set(socket, level, name, value), config, "set a socket's options");
   // A link that is slower than we are holds senders back, and one that is dead does not.
@@ -132,6 +132,7 @@ os::Descriptor open_port(const WireConfig& config) {
 IpAddress source_for(const WireConfig& config, const IpAddress& destination) {
   const os::Descriptor socket = open_socket(config);
   sockaddr_in6 address = address_of(destination);
+  if (is_link_local(destination)) address.sin6_scope_id = config.index;
   socklen_t size = sizeof address;
   require(os::call(SYS_connect, socket.get(), &address, size), config, "find a route");
   os::call(SYS_getsockname, socket.get(), &address, &size);

@@ -18,8 +18,7 @@ namespace sv::sim::wire {
 // Bound to the interface, for IPv4 and IPv6. Throws sim::Error.
 os::Descriptor open_port(const WireConfig& config);
 
-// The address that the host's routes would send from, through the interface. Throws sim::Error if
-// there is no route.
+// The address that the host's routes would send from. Throws sim::Error if there is no route.
 IpAddress source_for(const WireConfig& config, const IpAddress& destination);
 
 // Datagrams of one flow that pass the kernel as one (GSO and GRO). All but the last have `segment`

@@ -61,7 +61,7 @@ TEST_CASE("correct programs pass --check on a strict device, and give reports") 
          {"passed"});
 }
 
-TEST_CASE("explore searches one end, and its traces keep the wire") {
+TEST_CASE("explore searches one end") {
   on_lan(
       R"(serve --time-scale 0.05 'while true; do timeout 3 wire_probe reads; done' >/dev/null 2>&1
             status=0
@@ -72,15 +72,16 @@ TEST_CASE("explore searches one end, and its traces keep the wire") {
 
 TEST_CASE("--pcap holds the real packets, MADs included") {
   SKIP_UNLESS(is_installed("tshark"), "tshark");
-  on_lan(R"(for server_address in 192.0.2.1 2001:db8::1; do
+  on_lan(R"sh(for server_address in 192.0.2.1 2001:db8::1; do
               serve 'PROBE_LISTEN=:: wire_probe data'
               wired 2 --pcap wire.pcap -- wire_probe data $server_address
               wait "$server"
               dissect() { tshark -r wire.pcap --disable-protocol rpcordma "$@"; }
               test -z "$(dissect -Y '_ws.malformed || !infiniband')"
               dissect -Y infiniband.mad
-            done)",
-         {"192.0.2.2 → 192.0.2.1", "2001:db8::1 → 2001:db8::2", "ConnectRequest", "ConnectReply", "ReadyToUse"});
+            done)sh",
+         {"192.0.2.2 → 192.0.2.1", "2001:db8::1 → 2001:db8::2", "ConnectRequest", "ConnectReply",
+          "ReadyToUse"});
 }
 
 }  // namespace

@@ -64,20 +64,20 @@ TEST_CASE("one-sided work completes while its target is stopped") {
             wait "$server")");
 }
 
-TEST_CASE("runs share a port, reach each other, and free it when the last ends"){
-    on_lan(R"(serve 'rping -s -C 5 -p 1111'
+TEST_CASE("runs share a port, reach each other, and free it when the last ends") {
+  on_lan(R"sh(serve 'rping -s -C 5 -p 1111'
             first=$server
             serve 'rping -s -C 5 -p 2222'
             wired 1 -- rping -c -V -C 5 -p 1111 -a 192.0.2.1
             wait "$first"
             wired 2 -- rping -c -V -C 5 -p 2222 -a 192.0.2.1
             wait "$server"
-            test -z "$(at 1 ss -Hlun)$(find /run/shm1 -name fabric)") ");
+            test -z "$(at 1 ss -Hlun)$(find /run/shm1 -name fabric)")sh");
 }
 
 TEST_CASE("a run that is killed frees the port") {
   on_lan(R"(serve 'exec rping -s'
-            pkill -KILL -x shadowverbs; pkill -KILL -x rping
+            pkill -KILL -x 'shadowverbs|rping'
             timeout 20 bash -c 'while at 1 ss -Hlun | grep -q 4791; do sleep 0.1; done')");
 }
 
