@@ -7,7 +7,9 @@ namespace sv::sim {
 
 ListedQp::ListedQp(std::shared_ptr<Process> process, uint32_t device, ibv_qp_type type)
     : process_(std::move(process)),
-      context_(process_->arena()),
+      context_(process_->arena(),
+               sizeof(QpContext) + QpContext::results_on(process_->fabric().device(device)) *
+                                       sizeof(transport::AtomicResult)),
       number_(process_->numbers().take()) {
   context_->kind = Numbered::qp;
   context_->type = type;

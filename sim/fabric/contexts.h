@@ -207,6 +207,14 @@ struct QpContext {
   // One more than the slot of the last receive whose CQE the owner has read from its ring.
   alignas(kCacheLine) std::atomic<uint32_t> receipt;
 
+  // The responder's results of atomics follow, as many as the device lets be in flight.
+  static size_t results_on(const DeviceConfig& device) {
+    return std::clamp<size_t>(device.limits.max_rd_atomic, 1, UINT8_MAX);
+  }
+  std::span<transport::AtomicResult> atomic_results(const DeviceConfig& device) {
+    return {reinterpret_cast<transport::AtomicResult*>(this + 1), results_on(device)};
+  }
+
   ibv_qp_state current_state() const { return static_cast<ibv_qp_state>(state.load() & 7); }
   bool is_reliable() const { return type != IBV_QPT_UD && type != IBV_QPT_UC; }
   bool can_receive() const {

@@ -43,6 +43,9 @@ class Ingress final : transport::ResponderDevice {
   Hitch write(uint32_t offset) override;
   Hitch read(PieceList& payload) override;
   Hitch apply_atomic(uint64_t& original) override;
+  std::span<transport::AtomicResult> atomic_results() override {
+    return qp_.atomic_results(fabric_.device(qp_.port.device));
+  }
   Hitch invalidate(hw::Key key) override;
   Hitch enter_error(transport::Obstacle& cause) override;
   Hitch lose(const transport::Obstacle& cause) override;

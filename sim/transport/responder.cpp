@@ -89,8 +89,10 @@ Responder::State Responder::duplicate() {
     answer(Operation::acknowledge, state_.expected_psn.previous());
     return State::done;
   }
-  for (const AtomicResult& result : state_.results) {
-    if (!result.valid || result.psn != request_.bth.psn) continue;
+  const std::span<AtomicResult> results = device_.atomic_results();
+  for (const AtomicResult& result :
+       results.first(std::min<size_t>(state_.atomics, results.size()))) {
+    if (result.psn != request_.bth.psn) continue;
     original_ = result.original;
     return State::respond;
   }
@@ -176,8 +178,8 @@ inline Responder::State Responder::execute() {
       return reth().length == 0 ? next : unless(device_.read(fetched_), next);
     default:
       if (const Hitch hitch = device_.apply_atomic(original_)) return fail(*hitch);
-      state_.results[state_.next_result++ % state_.results.size()] = {request_.bth.psn, true,
-                                                                      original_};
+      const std::span<AtomicResult> results = device_.atomic_results();
+      results[state_.atomics++ % results.size()] = {request_.bth.psn, original_};
       return next;
   }
 }

@@ -58,6 +58,8 @@ class ResponderDevice {
   virtual Hitch write(uint32_t offset) = 0;
   virtual Hitch read(PieceList& payload) = 0;
   virtual Hitch apply_atomic(uint64_t& original) = 0;
+  // Room for those of the latest atomics, to answer duplicates with.
+  virtual std::span<AtomicResult> atomic_results() = 0;
   virtual Hitch invalidate(hw::Key key) = 0;
 
   // Holds the QP's next receive until it is completed, unless one is held. `room` is its size.

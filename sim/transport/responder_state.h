@@ -7,7 +7,6 @@ namespace sv::sim::transport {
 
 struct AtomicResult {
   hw::Psn psn;
-  bool valid;
   uint64_t original;
 };
 
@@ -21,8 +20,7 @@ struct ResponderState {
   uint32_t received;   // its bytes so far,
   ib::Reth reth;       // and where they go, if it is a WRITE
   uint8_t unanswered;  // READs and atomics whose execution has been deferred
-  uint32_t next_result;
-  std::array<AtomicResult, Limits{}.max_rd_atomic> results;  // to answer duplicates with
+  uint32_t atomics;    // carried out so far
 };
 
 }  // namespace sv::sim::transport

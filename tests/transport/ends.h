@@ -114,10 +114,12 @@ class Target final : sim::transport::ResponderDevice {
   Hitch complete_receive(uint32_t length) override;
   Hitch enter_error(sim::transport::Obstacle& cause) override;
   Hitch lose(const sim::transport::Obstacle& /*cause*/) override { return nullptr; }
+  std::span<sim::transport::AtomicResult> atomic_results() override { return results_; }
   void note_established() override {}
   void count(Counter counter, uint64_t amount) override { counts[counter] += amount; }
   bool owns_state() override { return true; }
 
+  std::array<sim::transport::AtomicResult, 16> results_{};
   const Packet* request_ = nullptr;
   std::span<std::byte> range_;
   iovec fetched_{};

@@ -207,7 +207,7 @@ int main(int count, char** words) {
   open_endpoint(words[2]);
   const struct rdma_conn_param terms = {.responder_resources = 4,
                                         .initiator_depth = 4,
-                                        .retry_count = 7,
+                                        .retry_count = 6,  // Soft-RoCE takes 7 for no limit
                                         .rnr_retry_count = is("rnr") ? 1 : 7};
   (count == 2 ? serve : call)(terms);
   printf("%s: ok\n", scenario);

@@ -8,13 +8,13 @@ source "$(dirname "$0")/measures.sh"
 
 # Our measure, the peer's, the unit, and the target for their ratio.
 rows=$(grep -E "^[^ ]*($pattern)" <<'END'
-send_lat     ucx_lat        us       at most 2
+send_lat     ucx_lat        us       at most 1.4
 ud_lat       ucx_lat        us       at most 2
 send_lat     tcp_lat        us       under 1
 write_lat    tcp_lat        us       under 1
 write_lat    bare_call      us       at most 1.25
 read_lat     bare_call      us       at most 1.25
-send_rate    ucx_rate       M/s      at least 0.5
+send_rate    ucx_rate       M/s      at least 0.75
 list_rate    write_rate     M/s      none
 send_bw      ucx_bw         GB/s     above 1
 write_bw     ucx_bw         GB/s     above 1
@@ -22,10 +22,17 @@ read_bw      ucx_bw         GB/s     above 1
 send_bw      bare_bw        GB/s     at least 0.9
 write_bw     bare_bw        GB/s     at least 0.9
 read_bw      bare_bw        GB/s     at least 0.9
-rules_rate   send_rate      M/s      at least 0.9
+rules_rate   send_rate      M/s      at least 0.95
 check_rate   send_rate      M/s      at least 0.33
 poll_10000   poll_1         ns       1, and both under 10 ns
 devices_run  devices_alone  ms       at most 20 ms more
+mpi_lat      shm_mpi_lat    us       at most 1.5
+mpi_lat      tcp_mpi_lat    us       under 1
+mpi_job      shm_mpi_job    ms       none
+mpi_job      tcp_mpi_job    ms       under 1
+wire_lat     veth_tcp_lat   us       at most 1.5
+wire_bw      veth_tcp_bw    GB/s     at least 0.5
+incast_8     incast_1       GB/s     none
 capped_rate  link_rate      Gb/s     from 0.9 to 1.1
 start_64     start_8        ms       under 2000 ms
 mesh_64      mesh_8         ms       none

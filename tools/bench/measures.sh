@@ -66,7 +66,37 @@ capped_rate() {
 cluster() { "$build/bin/shadowverbs" run --hosts "$1" --nics 8 -- "${@:2}"; }
 all_to_all() { cluster "$1" "$(dirname "$0")/../../tests/cluster/all_to_all.sh" "$build/tests/cluster/all_to_all"; }
 
+# crowded TRANSPORTS: eight ranks that yield, over those of UCX. Prints allreduce_probe's figures.
+crowded() {
+  local device=()
+  [[ $1 != rc* ]] || device=("$build/bin/shadowverbs" run --)
+  "${device[@]}" mpirun --allow-run-as-root --oversubscribe --bind-to none -np 8 --mca pml ucx --mca btl self \
+    --mca pml_ucx_tls any --mca pml_ucx_devices any --mca mpi_yield_when_idle 1 -x "UCX_TLS=$1,self" \
+    -x "UCX_NET_DEVICES=$([[ $1 == tcp ]] && echo lo || echo all)" "$build/tools/bench/allreduce_probe"
+}
+
+# lan HOSTS SCRIPT
+lan() { PATH=$(readlink -f "$build/bin"):$PATH "$(dirname "$0")/../../tests/wire/lan.sh" "$@" 2>/dev/null; }
+
+# on_wire BYTES COLUMN COMMAND: as perftest, between two namespaces on a veth.
+on_wire() {
+  local command="$3 -F -x 1 -s $1"
+  lan 2 "pair '$command >/dev/null' '$command 192.0.2.1'" | awk -v size="$1" -v n="$2" '$1 == size { print $n }'
+}
+
+# veth_tcp QPERF-ARGUMENTS: in nanoseconds or in bytes a second.
+veth_tcp() { lan 2 "at 1 qperf & at 2 qperf -t 2 -uu 192.0.2.1 $1" | awk '$2 == "=" { print $3 }'; }
+
+# The GB/s that so many machines write to one, in all.
+incast() {
+  local command="ib_write_bw -F -N -x 1 -s 1048576 -t 4 -D 4 -f 1 -p \$((18000 + host))"
+  lan $(($1 + 2)) "for host in \$(seq 2 $(($1 + 1))); do serve \"$command\" >/dev/null; done
+    for host in \$(seq 2 $(($1 + 1))); do wired \$host -- $command 192.0.2.1 & done; wait" |
+    awk '$1 == 1048576 { sum += $4 } END { print sum * 0.001048576 }'
+}
+
 measure() {
+  local verbs=rc_verbs,ud_verbs:aux
   case $1 in
     ucx_lat) ucx 2 "-t tag_lat -s 64 -n 1000000" ;;
     ucx_rate) ucx 8 "-t tag_bw -s 64 -n 5000000" | scale 0.000001 ;;
@@ -85,6 +115,17 @@ measure() {
     poll_1 | poll_10000) "$build/bin/shadowverbs" run -- "$build/tools/bench/poll_probe" "${1#poll_}" ;;
     devices_alone) duration 50 ibv_devices ;;
     devices_run) duration 50 "$build/bin/shadowverbs" run -- ibv_devices ;;
+    mpi_lat) crowded "$verbs" | cut -d' ' -f1 ;;
+    shm_mpi_lat) crowded posix,cma | cut -d' ' -f1 ;;
+    tcp_mpi_lat) crowded tcp | cut -d' ' -f1 ;;
+    mpi_job) duration 1 crowded "$verbs" ;;
+    shm_mpi_job) duration 1 crowded posix,cma ;;
+    tcp_mpi_job) duration 1 crowded tcp ;;
+    wire_lat) on_wire 64 6 "ib_send_lat -n 50000" ;;
+    wire_bw) on_wire 1048576 4 "ib_write_bw -N -n 2000" | scale 0.001048576 ;;
+    veth_tcp_lat) veth_tcp "-m 64 tcp_lat" | scale 0.001 ;;
+    veth_tcp_bw) veth_tcp "-m 1M tcp_bw" | scale 0.000000001 ;;
+    incast_1 | incast_8) incast "${1#incast_}" ;;
     capped_rate) capped_rate ;;
     link_rate) echo 2 ;;
     start_8 | start_64) duration 1 cluster "${1#start_}" true ;;

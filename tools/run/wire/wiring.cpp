@@ -17,6 +17,9 @@ using sim::concat;
 // The most that a packet has beside its payload (iboe_get_mtu in Linux).
 constexpr uint32_t kHeaderBytes = 96;
 
+// Soft-RoCE's. Programs take their peer's depth, and count on both devices being alike.
+constexpr uint32_t kReadDepth = 128;
+
 Interface usable_interface(const std::string& name) {
   const auto interfaces = own_interfaces();
   const auto found = interfaces.find(name);
@@ -98,6 +101,8 @@ sim::FabricConfig wired_like(sim::FabricConfig config, const sim::FabricConfig& 
   device.addresses = pattern.addresses;
   device.gid_count = pattern.gid_count;
   device.gids = pattern.gids;
+  if (device.limits.max_rd_atomic == sim::Limits{}.max_rd_atomic)
+    device.limits.max_rd_atomic = kReadDepth;
   config.wire = model.wire;
   return config;
 }
