@@ -35,4 +35,4 @@ if(SHADOWVERBS_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
 
-include(tools/cmake/Precompile.cmake)
+include(tools/cmake/BuildTime.cmake)

@@ -63,12 +63,5 @@ TEST_CASE("a failure under a broken custom says that it may rest on that") {
          "may rest on poison_receives");
 }
 
-TEST_CASE("every freedom is in the manual's table") {
-  const std::string manual = read_file(source_path("docs/fidelity.md"));
-  for (const sim::Freedom& freedom : sim::kFreedoms)
-    CHECK_MESSAGE(manual.find('`' + std::string(freedom.key) + '`') != std::string::npos,
-                  freedom.key);
-}
-
 }  // namespace
 }  // namespace sv::test

@@ -4,6 +4,10 @@ add_dependencies(docs_test examples)
 
 add_test(NAME docs COMMAND docs_test --test-case-exclude=DOC_PAGE*)
 
+add_test(NAME docs.reference
+         COMMAND sh -c [["$0" "$1/examples" reference && diff -ru "$1/docs/reference" reference]]
+                 $<TARGET_FILE:write_reference> "${PROJECT_SOURCE_DIR}")
+
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/*.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
 foreach(page IN LISTS pages)
   cmake_path(GET page STEM name)

@@ -123,7 +123,7 @@ Words options_of(const Example& example, const TempFolder& folder) {
 }
 
 TEST_CASE("every example is listed here and in the manual") {
-  const std::string manual = read_file(source_path("docs/explore.md"));
+  const std::string manual = read_file(source_path("docs/reference/examples.md"));
   std::set<std::string> present;
   for (const auto& entry : std::filesystem::directory_iterator(source_path("examples"))) {
     if (entry.path().extension() == ".c") present.insert(entry.path().stem());

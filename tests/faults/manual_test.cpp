@@ -8,8 +8,8 @@ namespace sv::test {
 namespace {
 
 Words blocks_in(const std::string& language) {
-  const std::string text = read_file(source_path("docs/traces.md")) +
-                           read_file(source_path("docs/profiles.md")) +
+  const std::string text = read_file(source_path("docs/faults.md")) +
+                           read_file(source_path("docs/devices.md")) +
                            read_file(source_path("docs/clusters.md"));
   const std::string fence = "```" + language + "\n";
   Words blocks;

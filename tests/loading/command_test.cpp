@@ -40,7 +40,7 @@ TEST_CASE("the version, and help with examples for every subcommand") {
 
 TEST_CASE("the man page and the command reference have every subcommand") {
   const Result source = expect(shadowverbs({"manual"}), 0);
-  const std::string reference = read_file(source_path("docs/commands.md"));
+  const std::string reference = read_file(source_path("docs/reference/commands.md"));
   for (const std::string& name : subcommands()) {
     INFO(name);
     CHECK(source.printed(".SS \\&shadowverbs " + name + "\n"));

@@ -53,12 +53,5 @@ TEST_CASE("what stops short of a mistake is clean, whenever the device acts") {
   }
 }
 
-TEST_CASE("every finding has an entry in the manual") {
-  const std::string manual = read_file(source_path("docs/checks.md"));
-  for (const sim::CheckInfo& check : sim::kChecks) {
-    CHECK_MESSAGE(contains(manual, "\n### " + std::string(check.id) + "\n"), check.id);
-  }
-}
-
 }  // namespace
 }  // namespace sv::test

@@ -35,7 +35,8 @@ int try_everything(ibv_device* device) try {
   require(pair.remote.recv_cq.take(2048) == ok(0, 2048), "a message was lost");
   return 0;
 } catch (const std::system_error& error) {
-  return error.code().value();
+  // libibverbs gives EINVAL for a GID whose file it cannot open.
+  return std::string_view(error.what()).starts_with("ibv_query_gid_ex") ? EMFILE : error.code().value();
 } catch (const std::runtime_error& error) {
   // libibverbs leaves out of its list a device whose files it cannot open.
   if (std::string_view(error.what()) != "there is no RDMA device") throw;

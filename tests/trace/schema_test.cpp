@@ -78,9 +78,9 @@ void collect_words(const json::Node& node, std::string_view key, std::vector<std
 }
 
 TEST_CASE("the manual names every key and word of the format") {
-  const std::string manual = test::read_file(test::source_path("docs/traces.md")) +
-                             test::read_file(test::source_path("docs/profiles.md")) +
-                             test::read_file(test::source_path("docs/clusters.md"));
+  const std::string manual = test::read_file(test::source_path("docs/reference/traces.md")) +
+                             test::read_file(test::source_path("docs/reference/devices.md")) +
+                             test::read_file(test::source_path("docs/reference/scenarios.md"));
   std::vector<std::string> words;
   collect_words(json::parse(trace_schema()), "", words);
   REQUIRE(words.size() > 300);

@@ -12,14 +12,15 @@ files() {
 cxx_files() { files '*.c' '*.cpp' '*.h'; }
 
 compiled_files() {
-  sed -n "s|^ *\"file\": \"$PWD/\(.*\)\",\?\$|\1|p" build/compile_commands.json |
-    grep -v '^build/' | sort -u
+  sed -n "s|^ *\"file\": \"$PWD/\(.*\)\",\?\$|\1|p" build-lint/compile_commands.json |
+    grep -v '^build-lint/' | sort -u
 }
 
 lint() {
   local failed=()
   cxx_files | xargs clang-format --dry-run --Werror || failed+=(clang-format)
   files dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
+  files 'tools/*.py' | xargs mypy --strict --cache-dir=/dev/null || failed+=(mypy)
   if command -v ruff >/dev/null; then
     files '*.py' | xargs ruff check --no-cache || failed+=(ruff)
   else

@@ -12,7 +12,7 @@ test_packages=("${demo_packages[@]}" binutils doctest-dev librapidcheck-dev
 slow_packages=(ceph-common ceph-mon ceph-osd chromium clang dpkg-dev file git libclang-rt-dev
   libgloo-dev qemu-system-x86 tshark)
 interop_packages=(busybox-static ibverbs-providers kmod qemu-system-x86 socat tshark)
-lint_packages=(clang-format git shellcheck)
+lint_packages=(clang-format git mypy shellcheck)
 
 is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
 

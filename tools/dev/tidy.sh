@@ -9,7 +9,7 @@ tidy=$(command -v clang-tidy-22 || echo clang-tidy)
 # The project's headers that it includes. System headers are not searched, which makes this quick.
 own_headers() {
   local folders
-  mapfile -t folders < <(grep "\"command\".*/$file\"" build/compile_commands.json |
+  mapfile -t folders < <(grep "\"command\".*/$file\"" build-lint/compile_commands.json |
     grep -o -- ' -I[^ ]*' | cut -c2-)
   c++ -x c++ -std=c++20 -MM -MG -nostdinc "${folders[@]}" "$file" 2>/dev/null |
     tr ' ' '\n' | while read -r header; do
@@ -22,14 +22,8 @@ key=$({ "$tidy" --version | grep -i version; cat .clang-tidy "$file" "${inputs[@
 pass=$passes/${key%% *}
 [[ -e $pass ]] && exit 0
 
-# Without precompiled headers, which only their compiler can read, and which hide a missing #include.
-database=$(mktemp -d)
-trap 'rm -rf "$database"' EXIT
-sed -E 's/ -Winvalid-pch.* -include [^ ]*cmake_pch[^ ]*//' build/compile_commands.json \
-  >"$database/compile_commands.json"
-
 # The compilers' own warnings are the build's business.
-if ! output=$("$tidy" --quiet -p "$database" --extra-arg=-w "$file" 2>&1); then
+if ! output=$("$tidy" --quiet -p build-lint --extra-arg=-w "$file" 2>&1); then
   echo "$output" | grep -v ' warnings\? generated'
   exit 1
 fi

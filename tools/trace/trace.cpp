@@ -161,9 +161,10 @@ std::string write_rule(const sim::Rule& rule, const sim::FabricConfig& config) {
   return json::on_one_line(rule_slot(copy, context).write());
 }
 
-std::string trace_schema() {
+std::string trace_schema(bool with_defaults) {
   Trace trace;
   Definitions parts;
+  parts.with_defaults = with_defaults;
   Node schema = Node::object()
                     .add("$schema", Node::string("http://json-schema.org/draft-07/schema#"))
                     .add("title", Node::string("A shadowverbs trace, version 1"));

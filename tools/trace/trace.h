@@ -59,7 +59,7 @@ void add_host(sim::FabricConfig& config, std::string_view name,
 std::string fault_in_host_name(std::string_view name);
 
 // The JSON Schema of a trace, made from the tables that read one.
-std::string trace_schema();
+std::string trace_schema(bool with_defaults = false);
 
 // For flags: these read a value as a trace would.
 sim::Schedule parse_schedule(std::string_view text);

@@ -1,6 +1,7 @@
 #include "stepper.h"
 
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
@@ -19,6 +20,7 @@ namespace {
 
 // Ignored by a process that nobody traces any more.
 constexpr int kMark = SIGURG;
+constexpr uint64_t kVdsoBytes = 8 << 10;
 
 // The pages of the fabric that are in use, and a copy of them.
 class FabricCopy {
@@ -127,6 +129,8 @@ std::vector<Moment> Stepper::find_moments(bool wants_all) const {
   while (go_on(true)) {
     const uint64_t address = next_instruction(process_.pid());
     if (address == before.address) continue;  // a string instruction stops at each element
+    // Reading the clock starts again at each tick, and would never end if we compared at each step.
+    if (address - getauxval(AT_SYSINFO_EHDR) < kVdsoBytes) continue;
     const Moment now{before.step + 1, address, passes[address]++};
     const bool has_changed = fabric.refresh();
     if (has_changed && before.step > (moments.empty() ? 0 : moments.back().step)) {

@@ -118,7 +118,9 @@ Node object_schema(const Fields& fields, Definitions& definitions) {
   Node properties = Node::object();
   Node required = Node::list();
   for (const Field& field : fields) {
-    const Node schema = field.slot.schema(definitions).add("description", Node::string(field.help));
+    Node schema = field.slot.schema(definitions).add("description", Node::string(field.help));
+    if (definitions.with_defaults && field.need != Need::required)
+      schema.add("default", field.slot.write());
     properties.add(field.key, schema);
     if (!field.alias.empty()) properties.add(field.alias, schema);
     if (field.need == Need::required) required.items.push_back(Node::string(field.key));

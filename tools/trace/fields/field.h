@@ -19,6 +19,9 @@ class Definitions {
   json::Node refer(std::string_view name, const std::function<json::Node()>& make);
   json::Node all() const;
 
+  // For the reference. An editor would offer them where they mean nothing.
+  bool with_defaults = false;
+
  private:
   std::map<std::string, json::Node> parts_;
 };

@@ -15,6 +15,7 @@ namespace sv::tools {
 struct Word {
   std::string_view text;
   uint32_t value;
+  std::string_view help;  // for the reference
 };
 
 struct Vocabulary {

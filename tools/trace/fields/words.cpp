@@ -54,19 +54,6 @@ std::vector<Word> errno_words() {
 using hw::Opcode;
 using sim::Verb;
 
-SHADOWVERBS_VOCABULARY(points, "point",
-                       numbered(Names{"wr", "recv", "packet", "cqe", "call", "cm", "time"}))
-
-SHADOWVERBS_VOCABULARY(
-    actions, "action",
-    numbered(Names{"fail",           "errno",      "drop",         "delay",        "duplicate",
-                   "reorder",        "corrupt",    "rnr",          "hold",         "stale",
-                   "reject",         "disconnect", "delay_return", "interrupt",    "kill",
-                   "qp_error",       "cq_overrun", "async_event",  "cm_event",     "port_down",
-                   "port_up",        "partition",  "host_down",    "device_fatal", "device_reset",
-                   "device_remove",  "device_add", "host_crash",   "host_freeze",  "link_change",
-                   "address_remove", "address_add"}))
-
 SHADOWVERBS_VOCABULARY(opcodes, "opcode",
                        numbered(names_in(sim::kOpcodes),
                                 {word("WRITE", Opcode::rdma_write), word("READ", Opcode::rdma_read),
@@ -135,8 +122,6 @@ SHADOWVERBS_VOCABULARY(cm_events, "CM event",
                         word("ADDR_CHANGE", RDMA_CM_EVENT_ADDR_CHANGE),
                         word("DEVICE_REMOVAL", RDMA_CM_EVENT_DEVICE_REMOVAL)},
                        {"RDMA_CM_EVENT_"})
-
-SHADOWVERBS_VOCABULARY(schedules, "schedule", numbered(Names{"eager", "lazy", "random", "chaos"}))
 
 SHADOWVERBS_VOCABULARY(link_layers, "link layer", numbered(Names{"infiniband", "ethernet"}),
                        {"IBV_LINK_LAYER_"})

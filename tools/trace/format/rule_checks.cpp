@@ -208,10 +208,10 @@ class Checker {
   }
 
   void check_point() const {
-    if ((points_of(rule_.action) & set(rule_.on)) != 0) return;
+    if (is_possible(rule_.action, rule_.on)) return;
     Set possible = 0;
     for (const Word& word : words::actions().words) {
-      if ((points_of(static_cast<Action>(word.value)) & set(rule_.on)) != 0)
+      if (is_possible(static_cast<Action>(word.value), rule_.on))
         possible |= set(word.value);
     }
     reject("do", action() + " needs \"on\": " + listed(points_of(rule_.action), words::points()) +
@@ -426,6 +426,8 @@ class Checker {
 };
 
 }  // namespace
+
+bool is_possible(Action action, Point point) { return (points_of(action) & set(point)) != 0; }
 
 bool key_applies(std::string_view key, const Rule& rule) { return objection(key, rule).empty(); }
 
