@@ -8,7 +8,7 @@ shadowverbs_expose_headers(shadowverbs_provider_headers "${CMAKE_CURRENT_SOURCE_
 shadowverbs_glob(preload_sources preload)
 add_library(shadowverbs_preload MODULE ${preload_sources})
 set_target_properties(shadowverbs_preload PROPERTIES OUTPUT_NAME shadowverbs-preload
-                      LINKER_LANGUAGE C DISABLE_PRECOMPILE_HEADERS ON)
+                      LINKER_LANGUAGE C DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD OFF SOURCES_APART ON)
 target_link_libraries(shadowverbs_preload PRIVATE shadowverbs_provider_headers)
 target_include_directories(shadowverbs_preload
                            PRIVATE $<TARGET_PROPERTY:shadowverbs_sim,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -26,6 +26,9 @@ list(FILTER sources EXCLUDE REGEX "/preload/[^/]*$")
 add_library(shadowverbs_provider MODULE ${sources})
 set_target_properties(shadowverbs_provider PROPERTIES OUTPUT_NAME shadowverbs
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+# librdmacm's header and the kernel's declare the same names.
+set_source_files_properties(cm/acknowledgements.cpp cm/teardown_order.cpp PROPERTIES
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(shadowverbs_provider PRIVATE shadowverbs_provider_headers shadowverbs_shadow
                                                    shadowverbs_sim)
 target_link_options(

@@ -11,8 +11,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kPatience = 500ms;
-constexpr Duration kRecheck = 20us;
+constexpr Duration kCounterPatience = 500ms;
+constexpr Duration kCounterRecheck = 20us;
 
 bool is_anyone_folding(const Fabric& fabric) {
   bool found = false;
@@ -28,7 +28,7 @@ void await_responder(const Fabric& fabric, const ResponderContext& responder, Ti
   for (int changes = 0; changes < 2;) {
     const ProcessId holder(static_cast<uint32_t>(responder.lock));
     if (!holder || !fabric.is_alive(holder) || os::monotonic_time() >= give_up) return;
-    os::sleep_for(kRecheck);
+    os::sleep_for(kCounterRecheck);
     if (const uint64_t now = packets; std::exchange(seen, now) != now) ++changes;
   }
 }
@@ -70,7 +70,7 @@ void TrafficFold::fold(QpContext& qp) const {
 }
 
 CounterValues read_counters(Fabric& fabric, PortId port) {
-  const Time give_up = os::monotonic_time() + kPatience;
+  const Time give_up = os::monotonic_time() + kCounterPatience;
   while (true) {
     const uint32_t folds = fabric.header().folds;
     const bool was_calm = !is_anyone_folding(fabric);
@@ -78,7 +78,7 @@ CounterValues read_counters(Fabric& fabric, PortId port) {
     if ((was_calm && fabric.header().folds == folds) || os::monotonic_time() >= give_up)
       return values;
     reap_dead(fabric);  // one may have died folding
-    os::sleep_for(kRecheck);
+    os::sleep_for(kCounterRecheck);
   }
 }
 

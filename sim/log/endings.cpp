@@ -14,7 +14,7 @@ namespace {
 
 using State = Crash::State;
 
-struct Walk {
+struct Unwinding {
   bool starts_at_signal = true;
   decltype(Crash::stack) frames{};
   size_t kept = 0;
@@ -27,7 +27,7 @@ struct Walk {
 Fabric* fabric;
 std::atomic<pid_t> walker;
 sigjmp_buf way_out;
-Walk walk;
+Unwinding walk;
 
 _Unwind_Reason_Code step(_Unwind_Context* context, void* /*unused*/) {
   constexpr size_t kMostSteps = 256;

@@ -36,7 +36,7 @@ Event event_of(EventKind kind, const Endpoint& from, const Endpoint& to, const i
 
 constexpr int kFirstNak = static_cast<int>(ResponseKind::rnr_nak);
 
-ResponseKind kind_of(const ib::Packet& response) {
+ResponseKind response_kind_of(const ib::Packet& response) {
   if (response.has(ib::kPayload)) return ResponseKind::read_data;
   if (response.has(ib::kAtomicAckEth)) return ResponseKind::atomic_result;
   const int syndrome = static_cast<int>(response.aeth.syndrome);
@@ -68,7 +68,7 @@ void log_response(Fabric& fabric, const Endpoint& from, const Endpoint& to,
                   const ib::Packet& response, const Envelope& of_request) {
   if (!fabric.records(Recording::events)) return;
   Event event = event_of(EventKind::response, from, to, response, of_request);
-  event.code = static_cast<uint8_t>(kind_of(response));
+  event.code = static_cast<uint8_t>(response_kind_of(response));
   event.status = response.aeth.rnr_timer;
   event.count = response.aeth.msn;
   if (response.has(ib::kAtomicAckEth))

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Arguments {
+struct MergeArguments {
   std::vector<std::string> folders;
   Publication publication;
 };
@@ -57,7 +57,7 @@ void copy_bug(const std::string& id, const std::string& from, const std::string&
   }
 }
 
-int merge(const Arguments& arguments) {
+int merge(const MergeArguments& arguments) {
   std::vector<Part> parts;
   for (const std::string& folder : arguments.folders) add_parts(parts, folder);
   for (const Part& part : parts) check_agreement(parts[0], part);
@@ -90,7 +90,7 @@ int merge(const Arguments& arguments) {
 }  // namespace
 
 Command merge_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<MergeArguments>();
   std::vector<Option> options = publication_flags(arguments->publication);
   options.push_back({"DIR", "DIR", "The output folder of a shard", &arguments->folders, {}, true});
   return {

@@ -2,7 +2,8 @@
 # its entry point.
 set(packages lib/python3/dist-packages)
 set(record "${PROJECT_BINARY_DIR}/${packages}/pytest_shadowverbs.dist-info")
-configure_file(pytest_shadowverbs.py "${PROJECT_BINARY_DIR}/${packages}/" COPYONLY)
+configure_file(pytest_shadowverbs.py "${PROJECT_BINARY_DIR}/${packages}/pytest_shadowverbs.py"
+               COPYONLY)
 file(WRITE "${record}/METADATA"
      "Metadata-Version: 2.1\nName: pytest-shadowverbs\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE "${record}/entry_points.txt" "[pytest11]\nshadowverbs = pytest_shadowverbs\n")

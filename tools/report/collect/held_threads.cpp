@@ -14,11 +14,11 @@ using namespace std::chrono_literals;
 constexpr size_t kMostFrames = 48;
 
 // Unwinding needs only the tables that every program carries.
-constexpr Dwfl_Callbacks kCallbacks{.find_elf = dwfl_linux_proc_find_elf,
-                                    .find_debuginfo = [](auto...) { return -1; }};
+constexpr Dwfl_Callbacks kProcessCallbacks{.find_elf = dwfl_linux_proc_find_elf,
+                                           .find_debuginfo = [](auto...) { return -1; }};
 
 std::shared_ptr<Dwfl> open_process(pid_t thread) {
-  std::shared_ptr<Dwfl> session(dwfl_begin(&kCallbacks), dwfl_end);
+  std::shared_ptr<Dwfl> session(dwfl_begin(&kProcessCallbacks), dwfl_end);
   const bool is_open = session && dwfl_linux_proc_report(session.get(), thread) == 0 &&
                        dwfl_report_end(session.get(), nullptr, nullptr) == 0 &&
                        dwfl_linux_proc_attach(session.get(), thread, true) == 0;

@@ -16,7 +16,7 @@ using json::Node;
 using sim::concat;
 using Devices = std::vector<sim::DeviceConfig>;
 
-std::string usual_name(size_t index) { return concat("node", index + 1); }
+std::string usual_host_name(size_t index) { return concat("node", index + 1); }
 
 // A host has a FabricConfig of its own while it is read or written.
 struct Host {
@@ -42,7 +42,7 @@ Host host_at(const sim::FabricConfig& config, size_t index) {
 bool is_regular(const sim::FabricConfig& config) {
   for (size_t index = 0; index < config.hosts.size(); ++index) {
     const Host host = host_at(config, index);
-    if (host.name != usual_name(index) || host.own.devices != host_at(config, 0).own.devices)
+    if (host.name != usual_host_name(index) || host.own.devices != host_at(config, 0).own.devices)
       return false;
   }
   return true;
@@ -163,7 +163,7 @@ void read_cluster(const Node& root, sim::FabricConfig& config, const ProfileChoi
   }
   const Devices usual = std::exchange(config.devices, {});
   for (size_t index = 0; index < count; ++index) {
-    Host host{usual_name(index), {.devices = usual}};
+    Host host{usual_host_name(index), {.devices = usual}};
     const Node* const node = is_list ? items[index] : hosts;
     if (is_list && node->is(Node::Kind::string)) host.name = node->text;
     if (is_list && !node->is(Node::Kind::string))

@@ -11,7 +11,7 @@ namespace {
 
 using json::Node;
 using sim::FabricConfig;
-using Devices = std::bitset<sim::kMaxDevices>;
+using DeviceSet = std::bitset<sim::kMaxDevices>;
 
 // The ways to name devices: those of a host, those of one name on any host, and one alone.
 enum class Naming : uint8_t { host, device, both };
@@ -24,18 +24,18 @@ std::string name_of(const FabricConfig& config, uint32_t index, Naming naming) {
   return (naming == Naming::both ? host + "/" : "") + std::string(device.name.view());
 }
 
-Devices named(const FabricConfig& config, const std::string& name, Naming naming) {
-  Devices found;
+DeviceSet named(const FabricConfig& config, const std::string& name, Naming naming) {
+  DeviceSet found;
   for (uint32_t index = 0; index < config.device_count() && !name.empty(); ++index) {
     found[index] = name_of(config, index, naming) == name;
   }
   return found;
 }
 
-Devices read_host(const Node& node, const FabricConfig& config) {
+DeviceSet read_host(const Node& node, const FabricConfig& config) {
   if (config.hosts.empty())
     node.reject(R"(there is no host: the trace needs "hosts", or the run --hosts)");
-  if (const Devices found = named(config, node.text, Naming::host); found.any()) return found;
+  if (const DeviceSet found = named(config, node.text, Naming::host); found.any()) return found;
   std::vector<std::string_view> names;
   for (const sim::HostConfig& host : config.hosts) {
     if (!host.name.empty()) names.push_back(host.name.view());
@@ -43,9 +43,9 @@ Devices read_host(const Node& node, const FabricConfig& config) {
   node.reject(unknown("host", node.text, names));
 }
 
-Devices read_device(const Node& node, const FabricConfig& config) {
+DeviceSet read_device(const Node& node, const FabricConfig& config) {
   const size_t slash = node.text.find('/');
-  Devices of_host = ~Devices();
+  DeviceSet of_host = ~DeviceSet();
   Node rest = node;
   if (slash != std::string::npos && !config.hosts.empty()) {
     rest.text = node.text.substr(0, slash);
@@ -53,7 +53,7 @@ Devices read_device(const Node& node, const FabricConfig& config) {
     rest.text = node.text.substr(slash + 1);
   }
   // An index, like a name, is of each host's own list.
-  Devices found;
+  DeviceSet found;
   uint32_t index = 0;
   slot::device(index, config).read(rest);
   const std::string name = name_of(config, index, Naming::device);
@@ -68,7 +68,7 @@ Devices read_device(const Node& node, const FabricConfig& config) {
   return found;
 }
 
-Devices read_either(const Node& node, const FabricConfig& config) {
+DeviceSet read_either(const Node& node, const FabricConfig& config) {
   const bool is_device = config.hosts.empty() || looks_whole(node) ||
                          node.text.find('/') != std::string::npos ||
                          named(config, node.text, Naming::device).any();
@@ -76,9 +76,9 @@ Devices read_either(const Node& node, const FabricConfig& config) {
 }
 
 // Null unless such names pick just these devices.
-Node write_as(const Devices& devices, const FabricConfig& config, Naming naming) {
+Node write_as(const DeviceSet& devices, const FabricConfig& config, Naming naming) {
   Node names = Node::list();
-  Devices covered;
+  DeviceSet covered;
   for (uint32_t index = 0; index < config.device_count(); ++index) {
     if (!devices[index] || covered[index]) continue;
     names.items.push_back(Node::string(name_of(config, index, naming)));
@@ -88,17 +88,18 @@ Node write_as(const Devices& devices, const FabricConfig& config, Naming naming)
   return names.items.size() > 1 ? names : names.items[0];
 }
 
-Node write_devices(const Devices& devices, const FabricConfig& config) {
+Node write_devices(const DeviceSet& devices, const FabricConfig& config) {
   if (!write_as(devices, config, Naming::host).is(Node::Kind::null)) return {};
   const Node plain = write_as(devices, config, Naming::device);
   return plain.is(Node::Kind::null) ? write_as(devices, config, Naming::both) : plain;
 }
 
 // It narrows what another key has picked.
-Slot devices_slot(Devices& devices, const FabricConfig& config,
-                  Devices (*read)(const Node&, const FabricConfig&), std::function<Node()> write) {
+Slot devices_slot(DeviceSet& devices, const FabricConfig& config,
+                  DeviceSet (*read)(const Node&, const FabricConfig&),
+                  std::function<Node()> write) {
   return {[&devices, &config, read](const Node& node) {
-            Devices picked;
+            DeviceSet picked;
             for (const Node* item : slot::items_of(node)) picked |= read(*item, config);
             if (picked.none())
               node.reject("an empty list matches nothing; leave the key out to match anything");
@@ -111,7 +112,7 @@ Slot devices_slot(Devices& devices, const FabricConfig& config,
           }};
 }
 
-Fields place_fields(Devices& devices, uint32_t& port, const FabricConfig& config) {
+Fields place_fields(DeviceSet& devices, uint32_t& port, const FabricConfig& config) {
   return {
       {"device",
        devices_slot(devices, config, read_device, [&] { return write_devices(devices, config); }),
@@ -123,7 +124,7 @@ Fields place_fields(Devices& devices, uint32_t& port, const FabricConfig& config
       {"port", slot::whole(port, 1, sim::kMaxPorts), "The port's number."}};
 }
 
-Slot object_or_names(const Fields& fields, std::string_view noun, Devices& devices,
+Slot object_or_names(const Fields& fields, std::string_view noun, DeviceSet& devices,
                      const FabricConfig& config) {
   const Slot whole = slot::object(fields, noun);
   const Slot names = devices_slot(devices, config, read_either, {});

@@ -306,6 +306,6 @@ class Tables {
 
 }  // namespace
 
-Fields step_fields(Action& action, Scope& scope) { return std::visit(Tables(scope), action); }
+Fields step_fields(step::Action& action, Scope& scope) { return std::visit(Tables(scope), action); }
 
 }  // namespace sv::tools
