@@ -1,3 +1,5 @@
+set_property(DIRECTORY PROPERTY LABELS soak)
+
 add_executable(squatter squatter.c)
 
 # Plain libibverbs programs, to be run on a fabric.

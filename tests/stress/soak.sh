@@ -7,4 +7,4 @@ shift
 
 export STRESS_SOAK=1 STRESS_SEED=${STRESS_SEED:-1}
 echo "soak: STRESS_SEED=$STRESS_SEED"
-exec ctest --test-dir "$build/tests/stress" --verbose --no-tests=error --timeout 7200 "$@"
+exec ctest --test-dir "$build" -L soak --verbose --no-tests=error --timeout 7200 "$@"

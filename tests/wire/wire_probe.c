@@ -123,11 +123,12 @@ static void open_endpoint(const char* server) {
   const char* const family = getenv("PROBE_LISTEN");
   const struct rdma_addrinfo hints = {.ai_flags = server != NULL ? 0 : RAI_PASSIVE,
                                       .ai_port_space = RDMA_PS_TCP};
+  const char* const port = getenv("PROBE_PORT");
   struct rdma_addrinfo* address = NULL;
   REQUIRE(rdma_getaddrinfo(server != NULL   ? server
                            : family != NULL ? family
                                             : "0.0.0.0",
-                           "7471", &hints, &address) == 0);
+                           port != NULL ? port : "7471", &hints, &address) == 0);
   struct ibv_qp_init_attr sizes = {.cap = {4, 4, 1, 1}, .qp_type = IBV_QPT_RC, .sq_sig_all = 1};
   REQUIRE(rdma_create_ep(&id, address, NULL, &sizes) == 0);
   rdma_freeaddrinfo(address);

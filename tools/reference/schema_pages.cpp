@@ -33,7 +33,9 @@ const Json& find(const Json& node, const std::string& key) {
   return nothing;
 }
 
-const Json& member(const Json& object, const char* key) { return find(object, "properties").at(key); }
+const Json& member(const Json& object, const char* key) {
+  return find(object, "properties").at(key);
+}
 
 std::string plain(const Json& value) {
   return value.is_string() ? value.get<std::string>() : value.dump();
@@ -52,7 +54,7 @@ std::string meaning_of(const Json& property) {
   const size_t count = find(property, "enum").size();
   return plain(property["description"]) +
          (count > 1 && count <= kMostWords && find(property, "enum")[0].is_string()
-              ? " One of " + words_of(property) + "."
+              ? " Words: " + words_of(property) + "."
               : "");
 }
 
@@ -173,7 +175,8 @@ std::string scenarios_page() {
             keys_table(step["then"], [](const std::string& key) { return key != "do"; }) + "\n";
   }
   for (const std::string list : {"sends", "receives", "completions", "events"})
-    text += "## Keys of " + list + "\n" + keys_table(schema()["definitions"].at(list + "_item")) + "\n";
+    text +=
+        "## Keys of " + list + "\n" + keys_table(schema()["definitions"].at(list + "_item")) + "\n";
   return text + "## Shipped scenarios\n" + shelf_table(Shelf::scenarios);
 }
 

@@ -118,11 +118,16 @@ Node object_schema(const Fields& fields, Definitions& definitions) {
   Node properties = Node::object();
   Node required = Node::list();
   for (const Field& field : fields) {
+    // First, because a list makes an item in order to describe it.
+    const bool has_default = definitions.with_defaults && field.need != Need::required;
+    const Node usual = has_default ? field.slot.write() : Node();
     Node schema = field.slot.schema(definitions).add("description", Node::string(field.help));
-    if (definitions.with_defaults && field.need != Need::required)
-      schema.add("default", field.slot.write());
+    if (has_default) schema.add("default", usual);
     properties.add(field.key, schema);
-    if (!field.alias.empty()) properties.add(field.alias, schema);
+    if (!field.alias.empty()) {
+      const Node same = Node::string("Another name for " + std::string(field.key) + ".");
+      properties.add(field.alias, field.slot.schema(definitions).add("description", same));
+    }
     if (field.need == Need::required) required.items.push_back(Node::string(field.key));
   }
   Node schema = of_type("object").add("properties", properties);
