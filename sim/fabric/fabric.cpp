@@ -214,6 +214,8 @@ void Fabric::announce_topology() const {
   os::wake_all(header().topology_version);
 }
 
+os::Descriptor Fabric::open_memory() const { return shared_folder_.open(kFile, O_RDWR); }
+
 Time Fabric::now() const {
   return config_.virtual_clock ? header().virtual_now.load() : os::monotonic_time();
 }
@@ -239,7 +241,7 @@ void Fabric::wake_all() const {
 
 // The file is opened each time, because a descriptor kept open is one that the program may close.
 void Fabric::commit(const void* address, size_t bytes) const {
-  const os::Descriptor descriptor = shared_folder_.open(kFile, O_RDWR);
+  const os::Descriptor descriptor = open_memory();
   if (!descriptor) refuse_open(file(), descriptor);
   struct stat status {};
   os::call(SYS_fstat, descriptor.get(), &status);

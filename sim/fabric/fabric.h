@@ -29,6 +29,7 @@ class Fabric {
 
   const std::string& folder() const { return folder_; }
   const SharedFolder& shared_folder() const { return shared_folder_; }
+  os::Descriptor open_memory() const;
   FabricLayout& layout() const { return *reinterpret_cast<FabricLayout*>(base_); }
   FabricHeader& header() const { return layout().header; }
   const FabricConfig& config() const { return config_; }

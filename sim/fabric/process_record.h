@@ -84,8 +84,11 @@ struct ProcessRecord {
   std::atomic<bool> has_late_events;    // see raise_late_events
   std::array<std::atomic<uint64_t>, kMaxProcesses / 64> memory_requests;  // a bit for each slot
 
+  // Changes before an address that a key leads to may come to be other memory: see PeerMappings.
+  alignas(kCacheLine) std::atomic<uint32_t> memory_version;
+
   // With a wire: see sim/wire/response_queue.h.
-  std::atomic<bool> wants_socket;
+  alignas(kCacheLine) std::atomic<bool> wants_socket;
   std::atomic<Ref<RingHeader>> responses;
   std::atomic<uint32_t> responses_read;
   std::atomic<uint32_t> responses_stuck_at;  // one more than that, if it was waited for in vain

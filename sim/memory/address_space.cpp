@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <sys/sysmacros.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -19,7 +20,7 @@ namespace {
 bool is_disk_file(const Mapping& mapping) {
   struct statfs system {};
   if (os::call(SYS_statfs, std::string(mapping.path).c_str(), &system) != 0)
-    return mapping.on_block_device;
+    return major(mapping.device) != 0;
   const auto type = static_cast<uint32_t>(system.f_type);
   return type != TMPFS_MAGIC && type != HUGETLBFS_MAGIC && type != RAMFS_MAGIC;
 }
@@ -28,9 +29,8 @@ bool is_disk_file(const Mapping& mapping) {
 
 uint64_t page_size() { return static_cast<uint64_t>(getpagesize()); }
 
-MappingReader::MappingReader(Range range)
-    : range_(range),
-      file_(os::call(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)) {}
+MappingReader::MappingReader(Range range, const char* maps)
+    : range_(range), file_(os::call(SYS_openat, AT_FDCWD, maps, O_RDONLY | O_CLOEXEC)) {}
 
 const char* MappingReader::next_line() {
   while (true) {
@@ -57,13 +57,18 @@ std::optional<Mapping> MappingReader::next() {
     if (range.first >= range_.end) break;
     if (!range.overlaps(range_)) continue;
     const char* const rights = rest + 1;
-    const uint64_t major = std::strtoull(std::strchr(rights + 5, ' '), &rest, 16);
+    const uint64_t offset = std::strtoull(rights + 5, &rest, 16);
+    const uint64_t device_major = std::strtoull(rest, &rest, 16);
+    const uint64_t device_minor = std::strtoull(rest + 1, &rest, 16);
+    const uint64_t inode = std::strtoull(rest, &rest, 10);
     const char* const path = std::strchr(rest, '/');
     return Mapping{.range = range.clipped_to(range_),
                    .readable = rights[0] == 'r',
                    .writable = rights[1] == 'w',
                    .shared = rights[3] == 's',
-                   .on_block_device = major != 0,
+                   .offset = offset,
+                   .device = makedev(device_major, device_minor),
+                   .inode = inode,
                    .path = path != nullptr ? path : ""};
   }
   return std::nullopt;

@@ -1,4 +1,4 @@
-// This process's mappings, as pinning sees them.
+// A process's mappings, as pinning sees them.
 #pragma once
 
 #include <array>
@@ -35,14 +35,16 @@ struct Mapping {
   bool readable;
   bool writable;
   bool shared;
-  bool on_block_device;
+  uint64_t offset;  // in its file, of where it began before it was clipped
+  dev_t device;
+  ino_t inode;
   std::string_view path;  // empty for private anonymous memory; valid until the next mapping
 };
 
 // Gives the mappings that overlap a range, clipped to it. It allocates nothing.
 class MappingReader {
  public:
-  explicit MappingReader(Range range);
+  explicit MappingReader(Range range, const char* maps = "/proc/thread-self/maps");
 
   explicit operator bool() const { return static_cast<bool>(file_); }
   std::optional<Mapping> next();

@@ -223,6 +223,7 @@ class PinTable {
     }
     for_each_loser([&](PinnedPages& region) {
       Pin& pin = *region.pin_;
+      ++fabric_->process(pin.owner).memory_version;
       if (region.store_ == nullptr) {
         ++(region.store_ = store)->users;
         pin.displacement = store->displacement();

@@ -42,6 +42,7 @@ class PeerAccess {
   Process& accessor() const { return accessor_; }
   Fabric& fabric() const { return accessor_.fabric(); }
   ProcessId target() const { return target_; }
+  uint64_t entered() const { return entered_; }  // the slot's state, until it is revoked
   uint32_t number() const { return entered_ / AccessSlot::kOneAccess; }
   AccessSlot& slot() const { return *slot_; }
 

@@ -6,6 +6,7 @@
 #include "sim/fabric/reaper.h"
 #include "sim/log/notes.h"
 #include "sim/os/descriptor_passing.h"
+#include "sim/os/guarded_copy.h"
 #include "sim/os/mappings.h"
 #include "sim/os/memcheck.h"
 #include "sim/os/text.h"
@@ -16,9 +17,9 @@ namespace {
 
 constexpr Duration kAnswerWait = std::chrono::milliseconds(20);
 
-bool wants_file_only() {
+bool is_chosen(std::string_view way) {
   const char* choice = getenv("SHADOWVERBS_PEER_MEMORY");
-  return choice != nullptr && std::string_view(choice) == "file";
+  return choice != nullptr && choice == way;
 }
 
 // The cache is checked against the process, because a forked child inherits it.
@@ -68,7 +69,11 @@ os::Descriptor another_of(const os::KeptFile& own_memory) {
 }  // namespace
 
 PeerMemory::PeerMemory(Fabric& fabric, ProcessId self)
-    : fabric_(fabric), self_(self), file_only_(wants_file_only()), own_memory_(open_own_memory()) {}
+    : fabric_(fabric),
+      self_(self),
+      file_only_(is_chosen("file")),
+      maps_any_file_(is_chosen("map")),
+      own_memory_(open_own_memory()) {}
 
 Copied PeerMemory::copy(const PeerAccess& access, Way way, PieceList local, PieceList remote,
                         bool careful) {
@@ -86,8 +91,49 @@ Copied PeerMemory::copy(const PeerAccess& access, Way way, PieceList local, Piec
     return result;
   }
   access.slot().last_copier.store({self_, own_thread(self_)}, std::memory_order_relaxed);
+  Pieces local_rest;
+  Pieces remote_rest;
+  if (const size_t done = careful ? 0 : copy_by_mapping(access, way, local, remote); done != 0) {
+    slice(local, done, SIZE_MAX, local_rest);
+    if (local_rest.empty()) return Copied::all;
+    slice(remote, done, SIZE_MAX, remote_rest);
+    local = list(local_rest);
+    remote = list(remote_rest);
+  }
   if (const auto result = copy_directly(access, way, local, remote)) return *result;
   return copy_by_file(access, way, local, remote);
+}
+
+// Gives the number of bytes copied. The rest is for a system call.
+size_t PeerMemory::copy_by_mapping(const PeerAccess& access, Way way, PieceList local,
+                                   PieceList remote) {
+  const ProcessId target = access.target();
+  if (!os::has_guarded_copy() || way == Way::to_target_at_once || !can_call_on(target)) return 0;
+  auto& [mutex, mappings] = mapped_[target.slot() % mapped_.size()];
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock) return 0;
+  if (!mappings) mappings.emplace(fabric_, target, maps_any_file_);
+  if (mappings->peer() != target) return 0;
+  size_t done = 0;
+  const auto move = [&](void* to, const void* from, size_t length) {
+    const size_t moved = os::guarded_copy(to, from, length, access.slot().state, access.entered());
+    done += moved;
+    return moved == length;
+  };
+  for_each_pair(local, remote, [&](const iovec& ours, const iovec& theirs) {
+    std::byte* const mapped = mappings->find(theirs, way == Way::to_target);
+    if (mapped == nullptr) return false;
+    if (way == Way::from_target) return move(ours.iov_base, mapped, ours.iov_len);
+    const size_t head = std::max<size_t>(ours.iov_len, 1) - 1;
+    return (head == 0 || move(mapped, ours.iov_base, head)) &&
+           move(mapped + head, part(ours, head, 0).iov_base, ours.iov_len - head);
+  });
+  return done;
+}
+
+bool PeerMemory::can_call_on(ProcessId target) const {
+  return !file_only_ && refused_[target.slot()].load() != target &&
+         fabric_.process(target).pid_namespace == fabric_.process(self_).pid_namespace;
 }
 
 void PeerMemory::prepare(const PeerAccess& access) {
@@ -104,10 +150,7 @@ void PeerMemory::prepare(const PeerAccess& access) {
 std::optional<Copied> PeerMemory::copy_directly(const PeerAccess& access, Way way, PieceList local,
                                                 PieceList remote) {
   const ProcessRecord& target = fabric_.process(access.target());
-  if (file_only_ || refused_[access.target().slot()].load() == access.target() ||
-      target.pid_namespace != fabric_.process(self_).pid_namespace) {
-    return std::nullopt;
-  }
+  if (!can_call_on(access.target())) return std::nullopt;
   const bool is_guarded = way != Way::from_target;
   std::byte guard{};
   Pieces ours;
@@ -218,7 +261,12 @@ void PeerMemory::answer_requests() {
   }
 }
 
-void PeerMemory::forget_dead() {
+void PeerMemory::forget_unused() {
+  for (auto& [mutex, mappings] : mapped_) {
+    const std::unique_lock lock(mutex, std::try_to_lock);
+    if (!lock || !mappings) continue;
+    fabric_.is_alive(mappings->peer()) ? mappings->forget_stale() : mappings.reset();
+  }
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return;
   const auto is_dead = [&](const auto& entry) { return !fabric_.is_alive(ProcessId(entry.first)); };

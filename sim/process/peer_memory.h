@@ -1,6 +1,7 @@
 // Moves bytes to and from the process being accessed.
 //
-// The first choice is process_vm_writev and _readv. Where those are refused, or the peer is in
+// Memory that we can map is copied with no system call, and the rest by process_vm_writev and
+// _readv. Where those are refused, or the peer is in
 // another PID namespace, a descriptor of its /proc/PID/mem does it: opened here, or else opened by
 // the peer and passed over a socket.
 #pragma once
@@ -12,6 +13,7 @@
 #include "sim/fabric/fabric.h"
 #include "sim/ib/pieces.h"
 #include "sim/os/kept_file.h"
+#include "sim/process/peer_mappings.h"
 
 namespace sv::sim {
 
@@ -39,11 +41,18 @@ class PeerMemory {
 
   // For the service thread.
   void answer_requests();
-  void forget_dead();
+  void forget_unused();
 
  private:
   using MemoryFile = os::KeptFile;
 
+  struct Mapped {
+    std::mutex mutex;
+    std::optional<PeerMappings> mappings;
+  };
+
+  bool can_call_on(ProcessId target) const;
+  size_t copy_by_mapping(const PeerAccess& access, Way way, PieceList local, PieceList remote);
   std::optional<Copied> copy_directly(const PeerAccess& access, Way way, PieceList local,
                                       PieceList remote);
   Copied copy_by_file(const PeerAccess& access, Way way, PieceList local, PieceList remote);
@@ -53,8 +62,10 @@ class PeerMemory {
   Fabric& fabric_;
   const ProcessId self_;
   const bool file_only_;
+  const bool maps_any_file_;
   const MemoryFile own_memory_;  // opened at once: after chroot or setuid it cannot be
   std::array<std::atomic<ProcessId>, kMaxProcesses> refused_{};  // by slot
+  std::array<Mapped, 64> mapped_;  // by slot, for the first of those that share a place
   std::mutex mutex_;
   std::map<uint32_t, std::shared_ptr<MemoryFile>> files_;  // by process id
   std::map<uint32_t, os::Descriptor> open_requests_;

@@ -76,7 +76,7 @@ void Service::tidy() {
   const bool had_dead_accessors = evict_dead_accessors(fabric_, process_.id());
   if (process_.record().needs_recovery.exchange(false) || had_dead_accessors) recover_qps(process_);
   process_.arena().lift_quarantine([&] { return has_stopped_accessor(fabric_, process_.id()); });
-  process_.peers().forget_dead();
+  process_.peers().forget_unused();
   reap_dead(fabric_);
   net::trim_frames(process_);
   process_.measure_load();

@@ -21,7 +21,7 @@ Words failures_of(const std::string& page) {
     fs::create_symlink(source_path(part), folder / part);
   }
   const Launch launch{.environment = {"SHADOWVERBS_TMPDIR=" + folder.path(),
-"PYTHONPATH=" + build_path("lib/python3/dist-packages"),
+                                      "PYTHONPATH=" + build_path("lib/python3/dist-packages"),
                                       "PATH=" + build_path("bin") + ":" + std::getenv("PATH")},
                       .folder = folder.path()};
   Words failures;

@@ -72,8 +72,9 @@ TEST_CASE_FIXTURE(Outside, "an installed tree works after a move, at an awkward 
   const std::string prefix = folder / "moved to: here";
   fs::rename(folder / "first", prefix);
   check_rping(prefix);
-  for (const char* file : {"man/man1/shadowverbs.1", "bash-completion/completions/shadowverbs",
-                           "zsh/site-functions/_shadowverbs", "doc/shadowverbs/docs/reference/commands.md"}) {
+  for (const char* file :
+       {"man/man1/shadowverbs.1", "bash-completion/completions/shadowverbs",
+        "zsh/site-functions/_shadowverbs", "doc/shadowverbs/docs/reference/commands.md"}) {
     CHECK(fs::file_size(prefix + "/share/" + file) > 0);
   }
   // Nothing leads back to the checkout.

@@ -36,7 +36,8 @@ int try_everything(ibv_device* device) try {
   return 0;
 } catch (const std::system_error& error) {
   // libibverbs gives EINVAL for a GID whose file it cannot open.
-  return std::string_view(error.what()).starts_with("ibv_query_gid_ex") ? EMFILE : error.code().value();
+  return std::string_view(error.what()).starts_with("ibv_query_gid_ex") ? EMFILE
+                                                                        : error.code().value();
 } catch (const std::runtime_error& error) {
   // libibverbs leaves out of its list a device whose files it cannot open.
   if (std::string_view(error.what()) != "there is no RDMA device") throw;

@@ -42,6 +42,7 @@ Where fabrics are kept, in place of /dev/shm.
 .TP
 .B SHADOWVERBS_PEER_MEMORY
 If it is "file", peers are reached through /proc/PID/mem, and never by process_vm_writev.
+If it is "map", every shared file that a peer has registered is mapped, though it could shrink.
 .TP
 .B SHADOWVERBS_FAST_PATH
 If it is "off", small messages take the same path through the device as all others.

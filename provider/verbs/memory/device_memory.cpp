@@ -15,18 +15,20 @@ class DeviceMemory final : public ObjectOf<DeviceMemory, abi::verbs_dm> {
   static constexpr std::string_view kKind = "device memory block";
 
   DeviceMemory(Context& context, uint32_t length)
-      : ObjectOf(context, sim::Resource::device_memory, length), bytes_(length) {}
+      : ObjectOf(context, sim::Resource::device_memory, length),
+        length_(length),
+        bytes_(process().arena(), length) {}
 
   std::byte* at(uint64_t offset, size_t length) {
-    if (offset > bytes_.size() || length > bytes_.size() - offset) {
-      sim::refuse(EINVAL, length, " bytes at offset ", offset, " do not lie in its ",
-                  bytes_.size());
+    if (offset > length_ || length > length_ - offset) {
+      sim::refuse(EINVAL, length, " bytes at offset ", offset, " do not lie in its ", length_);
     }
-    return bytes_.data() + offset;
+    return &*bytes_ + offset;
   }
 
  private:
-  std::vector<std::byte> bytes_;
+  const uint32_t length_;
+  const sim::Shared<std::byte> bytes_;  // in the fabric, where a peer can map it
 };
 
 template <class Copy>

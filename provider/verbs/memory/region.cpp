@@ -53,6 +53,7 @@ Region::Pages Region::take_pages(const sim::Region& region) const {
 }
 
 void Region::describe(const sim::Region& region) {
+  ++process().record().memory_version;
   description_ = region;
   description_.pd = pd_->number();
   description_.pin = pages_.pinned ? pages_.pinned->ref() : sim::Ref<sim::Pin>();
@@ -90,6 +91,7 @@ void Region::take_leave() {
 
 void Region::end_access(sim::Frame site) {
   process().keys().invalidate(key_, site);
+  ++process().record().memory_version;
   process().synchronize();
   if (!process().keys().find(key_)->scattered) return;
   for (const auto& cq : context().all<Cq>()) cq->land_payloads();

@@ -64,8 +64,10 @@ DeviceConfig with_ipv6(DeviceConfig device, uint8_t rail) {
 
 // A connection over loopback then has another device than the first in the list.
 void add_second_adapter(TrialList& list) {
-  if (!list.connects() || list.base.config.devices.size() != 1 || !list.base.config.hosts.empty()) return;
-  std::vector<DeviceConfig>& devices = list.add("connections leave by a second adapter", TrialKind::profile).trace.config.devices;
+  if (!list.connects() || list.base.config.devices.size() != 1 || !list.base.config.hosts.empty())
+    return;
+  std::vector<DeviceConfig>& devices =
+      list.add("connections leave by a second adapter", TrialKind::profile).trace.config.devices;
   DeviceConfig second = devices[0];
   second.name = std::string_view(concat(second.name.view(), "b"));
   second.address_count = 1;

@@ -169,7 +169,8 @@ void add_more_timings(TrialList& list) {
     }
   }
   // Long enough for all that the command posts to pile up behind them.
-  const Duration whole_run = std::chrono::ceil<std::chrono::milliseconds>(Duration(list.run.duration_ns));
+  const Duration whole_run =
+      std::chrono::ceil<std::chrono::milliseconds>(Duration(list.run.duration_ns));
   const Duration time = std::min(long_stall(list) + whole_run, kLongestStall);
   for (const std::string queue : {"send", "recv"}) {
     list.add_rules("the first completions of each " + queue + " queue come very late",

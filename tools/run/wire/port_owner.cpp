@@ -82,7 +82,7 @@ class PortOwner final : sim::wire::Port {
   void tidy() {
     constexpr int kTicksPerSweep = 10;
     gsi_.tidy();
-    process_.peers().forget_dead();
+    process_.peers().forget_unused();
     sim::net::trim_frames(process_);
     // While they can still answer, should the way to their memory need that.
     fabric_.for_each_process([&](sim::ProcessId id) {

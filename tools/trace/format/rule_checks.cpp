@@ -211,8 +211,7 @@ class Checker {
     if (is_possible(rule_.action, rule_.on)) return;
     Set possible = 0;
     for (const Word& word : words::actions().words) {
-      if (is_possible(static_cast<Action>(word.value), rule_.on))
-        possible |= set(word.value);
+      if (is_possible(static_cast<Action>(word.value), rule_.on)) possible |= set(word.value);
     }
     reject("do", action() + " needs \"on\": " + listed(points_of(rule_.action), words::points()) +
                      ". On " + point() + ", \"do\" can be " + listed(possible, words::actions()));

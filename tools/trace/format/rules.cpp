@@ -91,7 +91,8 @@ Fields action_fields(Rule& rule, const Context& context) {
       {"errno", slot::error_number(rule.error_number), "For errno: what the call fails with."},
       {"event", event_slot(rule), "For async_event, cm_event, and fail on cm: the event."},
       {"for", slot::duration(rule.duration),
-       "How long a delay, a hold, or what befalls a port, a device or a host lasts: a number with ns, us, ms, s, min or h. The last lasts until its rule is removed, if this is left out.",
+       "How long a delay, a hold, or what befalls a port, a device or a host lasts: a number with "
+       "ns, us, ms, s, min or h. The last lasts until its rule is removed, if this is left out.",
        Need::optional, "duration"},
       {"silent", slot::flag(rule.silent), "For corrupt: deliver the damaged bytes."},
       {"until", slot::word(rule.until, words::moments()), "For hold: what releases the CQE."},
@@ -112,8 +113,7 @@ Fields action_fields(Rule& rule, const Context& context) {
 Fields rule_fields(Rule& rule, const Context& context) {
   return Fields{
              {"name", slot::text(rule.name), "A label for reports, and for removing the rule."},
-             {"on", slot::word(rule.on, words::points()),
-              "It says where the rule attaches.",
+             {"on", slot::word(rule.on, words::points()), "It says where the rule attaches.",
               Need::required},
              {"at", slot::duration(rule.at), "For time: how long after a device is first opened."},
              {"period", slot::duration(rule.period), "For time: how long until it fires again."},
@@ -122,7 +122,9 @@ Fields rule_fields(Rule& rule, const Context& context) {
          } +
          selector_fields(rule.selector) + action_fields(rule, context) +
          link_fields(rule.link.speed, rule.link.width, rule.link.rate) +
-         Fields{{"also", slot::flag(rule.also), "Fire beside whichever other rule wins the match. It suits the actions that suit all points."},
+         Fields{{"also", slot::flag(rule.also),
+                 "Fire beside whichever other rule wins the match. It suits the actions that suit "
+                 "all points."},
                 {"optional", slot::flag(rule.optional), "The run may pass though it never fires."}};
 }
 
