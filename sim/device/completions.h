@@ -1,25 +1,12 @@
 // The device's side of a CQ: writing CQEs, firing an armed CQ, overrun.
 #pragma once
 
-#include "sim/fabric/contexts.h"
+#include "sim/device/cq_entry.h"
 #include "sim/fabric/slot_ring.h"
 #include "sim/memory/keys.h"
 #include "sim/os/sanitizer.h"
 
 namespace sv::sim {
-
-// Scatter to CQE: a small SEND is put here, and the poll copies it to the receive's buffer.
-struct CqEntry {
-  static constexpr size_t kPayloadBytes = 64;
-
-  hw::Cqe cqe;
-  uint64_t target;  // the payload's address, above its length; for a send, see CqReader
-  std::array<std::byte, kPayloadBytes> payload;
-
-  void set_target(uint64_t address, uint64_t length) { target = address << 8 | length; }
-  uint64_t address() const { return target >> 8; }
-  uint32_t length() const { return std::min<uint32_t>(target & 0xff, kPayloadBytes); }
-};
 
 using CqRing = SlotRing<CqEntry>;
 

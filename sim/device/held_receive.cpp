@@ -24,14 +24,14 @@ std::optional<bool> was_published(Fabric& fabric, const QpContext& qp, const CqB
 
 HeldReceive settle_held_receive(Fabric& fabric, QpContext& qp, const ReceiveHome& home) {
   HeldReceive held = qp.responder.held;
-  if (held.stage == Stage::none) return held;
+  if (held.stage() == Stage::none) return held;
   bool is_kept = true;
-  if (held.stage == Stage::completing) {
+  if (held.stage() == Stage::completing) {
     notify_again(fabric, home.owner, fabric.at(home.completions->cq));
     const std::optional<bool> published = was_published(fabric, qp, *home.completions, held);
     if (!published) return held;
     is_kept = !*published;
-  } else if (held.stage == Stage::taking || !home.queue->shared) {
+  } else if (held.stage() == Stage::taking || !home.queue->shared) {
     is_kept = ReceiveView(fabric, *home.queue).finish_taking(qp.qpn, held.slot);
   }
   const HeldReceive settled = held.at(is_kept ? Stage::filling : Stage::none);

@@ -40,8 +40,8 @@ class ReceiveHolder {
 
   // Whether a receive is held, once the last responder's unfinished step has been settled.
   bool settle(const ReceiveHome& home) {
-    if (held_.stage != Stage::none) held_ = settle_held_receive(access_.fabric(), qp_, home);
-    return held_.stage != Stage::none;
+    if (held_.stage() != Stage::none) held_ = settle_held_receive(access_.fabric(), qp_, home);
+    return held_.stage() != Stage::none;
   }
 
   // `home` is the access to the process of the receives and their CQ.
@@ -61,7 +61,7 @@ class ReceiveHolder {
                              !is_revoked(home);
     if (!may_publish) writer.cancel();
     const bool published = may_publish && writer.publish(solicited);
-    if (published || held_.stage == Stage::completing)
+    if (published || held_.stage() == Stage::completing)
       record(held_.at(published ? Stage::none : Stage::filling));
     return published;
   }

@@ -23,7 +23,7 @@ void request_flush(Fabric& fabric, ProcessId owner, QpContext& qp) {
   }
   if (!qp.receive_completions.cq) return;
   const ReceiveQueueContext& receives = fabric.at(qp.receives);
-  if (qp.responder.held.load().stage != HeldReceive::Stage::none ||
+  if (qp.responder.held.load().stage() != HeldReceive::Stage::none ||
       (!receives.shared && receives.posted != receives.taken)) {
     notify(fabric, owner, fabric.at(qp.receive_completions.cq), true);
   }

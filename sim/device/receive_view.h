@@ -75,6 +75,7 @@ class ReceiveView {
       const auto slot = slot_at(next);
       if (!slot && queue_.taken == next) return false;
       if (!slot) continue;
+      os::prefetch_for_write(&wqe(*slot));
       std::atomic<ReceiveClaim>& word = claim_of(*slot);
       ReceiveClaim seen = word;
       if (is_revoked()) return false;

@@ -37,7 +37,7 @@ bool try_to_flush(const PeerAccess& access, QpContext& qp) {
     ReceiveHolder holder(access, qp);
     if (!holder.settle(home)) return;
     is_done = false;
-    if (holder.held().stage != HeldReceive::Stage::filling) return;
+    if (holder.held().stage() != HeldReceive::Stage::filling) return;
     CqWriter writer(access.fabric(), access.accessor().id(), home.owner, *home.completions);
     if (const CqWriter::Room room = writer.claim(); room != CqWriter::Room::found) {
       is_done = room != CqWriter::Room::moving;

@@ -23,6 +23,7 @@ void await_end_of_burst(const QpContext& qp) {
 std::shared_ptr<Shared<CqContext>> make_context(Process& process, uint32_t device) {
   auto context = std::make_shared<Shared<CqContext>>(process.arena());
   (*context)->device = static_cast<uint16_t>(device);
+  (*context)->payloads = process.payloads().ref();
   (*context)->ordinal = ++cqs_made();
   return context;
 }
@@ -74,6 +75,18 @@ inline void CqReader::sign_receipt(const hw::Cqe& cqe) const {
   if (qp != nullptr) qp->receipt.store(cqe.key + 1, std::memory_order_release);
 }
 
+inline void CqReader::land(const CqEntry& entry) {
+  const uint64_t address = entry.address();
+  const uint32_t length = entry.length();
+  PayloadBuffers& buffers = *process_.payloads();
+  const bool is_long = length > CqEntry::kPayloadBytes;
+  if (!may_land || may_land(address, length)) {
+    std::memcpy(reinterpret_cast<void*>(address),
+                is_long ? buffers[entry.buffer] : entry.payload.data(), length);
+  }
+  if (is_long) buffers.give_back(entry.buffer);
+}
+
 bool CqReader::read_ring(hw::Cqe& cqe) {
   for (uint32_t skipped = 0; skipped <= ring_.size(); ++skipped) {
     CqRing::Front front = ring_.front(head_);
@@ -84,11 +97,8 @@ bool CqReader::read_ring(hw::Cqe& cqe) {
       const CqEntry& entry = ring_[head_++];
       cqe = entry.cqe;
       if (cqe.kind == hw::CqeKind::receive) sign_receipt(cqe);
-      const uint64_t address = overtakers_ = entry.address();
-      const uint32_t length = entry.length();
-      if (length != 0 && (!may_land || may_land(address, length))) {
-        std::memcpy(reinterpret_cast<void*>(address), entry.payload.data(), length);
-      }
+      overtakers_ = entry.address();
+      if (entry.length() != 0) land(entry);
       return true;
     }
     ring_.abandon(head_);

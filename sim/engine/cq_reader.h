@@ -83,6 +83,7 @@ class CqReader {
  private:
   Shared<RingHeader> make_ring(uint32_t capacity);
   bool read_ring(hw::Cqe& cqe);
+  void land(const CqEntry& entry);
   void sign_receipt(const hw::Cqe& cqe) const;
   const QpContext* receiver_of(const hw::Cqe& cqe) const {
     return cqe.kind == hw::CqeKind::receive && cqe.member < members_.size()

@@ -11,7 +11,7 @@ namespace {
 constexpr uint32_t kLongestBatch = kMaxSges / 2;
 
 bool is_small_send(const hw::SendWqe& wqe) {
-  return wqe.opcode <= hw::Opcode::send_with_imm && wqe.length - 1 < CqEntry::kPayloadBytes;
+  return wqe.opcode <= hw::Opcode::send_with_imm && wqe.length - 1 < PayloadBuffers::kBytes;
 }
 
 // One packet at any MTU.
@@ -121,7 +121,7 @@ inline uint64_t FastPath::take_buffer(const PeerAccess& peer_access, QpContext& 
                                       ReceiveHolder& holder, uint32_t offset, uint32_t length) {
   ReceiveQueueContext& queue = fabric_.at(peer.receives);
   const ReceiveView view(fabric_, queue);
-  if (holder.held().stage != HeldReceive::Stage::none ||
+  if (holder.held().stage() != HeldReceive::Stage::none ||
       queue.limit.load(std::memory_order_relaxed) != 0 || !holder.take(peer_access, view)) {
     return 0;
   }
@@ -154,13 +154,17 @@ FastPath::carry_send(const hw::SendWqe& wqe) {
   const PeerAccess access(process_, block.owner);
   QpContext* peer = access ? find_qp(fabric_, block, destination) : nullptr;
   if (peer == nullptr) return false;
+  if (!peer->receives) return false;
+  // With many senders each of these is a miss, and they can overlap.
+  os::prefetch_for_write(&fabric_.at(peer->receives).taken);
+  os::prefetch_for_write(&fabric_.at(fabric_.at(peer->receive_completions.cq).ring.load()).tail);
   const SharedLock lock(access, peer->responder.lock, std::try_to_lock);
-  if (!lock || !peer->receives || !(is_datagram ? takes_datagram(wqe, *peer) : is_in_step(*peer)))
-    return false;
+  if (!lock || !(is_datagram ? takes_datagram(wqe, *peer) : is_in_step(*peer))) return false;
   const uint32_t header = is_datagram ? sizeof(ibv_grh) : 0;
   ReceiveHolder holder(access, *peer);
   const uint64_t address = take_buffer(access, *peer, holder, header, wqe.length);
-  if (address == 0) return false;
+  PayloadRoom room;
+  if (address == 0 || !room.reserve(fabric_, peer->receive_completions, wqe.length)) return false;
 
   const hw::Path& path = is_datagram ? wqe.datagram.path : sender_.path;
   CqWriter writer(fabric_, process_.id(), block.owner, peer->receive_completions);
@@ -178,9 +182,9 @@ FastPath::carry_send(const hw::SendWqe& wqe) {
               .opcode = wqe.opcode,
               .service_level = static_cast<uint8_t>(path.service_level & 0xf),
               .has_grh = !is_datagram && fabric_.behaviour(peer->port.device).grh_flag_on_rc};
-  entry.set_target(address, wqe.length);
-  std::memcpy(entry.payload.data(), payload, wqe.length);
+  room.fill(entry, address, payload, wqe.length);
   if (!holder.publish(access, writer, wqe.solicited)) return false;
+  room.hand_over();
   advance(access, peer->responder, queue_.posted_psn, 1);
   peer->responder.traffic.add(Counter::port_rcv_data, wqe.length);
   return true;

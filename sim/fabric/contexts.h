@@ -15,6 +15,7 @@
 
 namespace sv::sim {
 
+class PayloadBuffers;
 struct RingHeader;
 
 // Where the events of an object go: a channel of its owner, and the object's handle there.
@@ -31,6 +32,7 @@ struct CqContext {
   static constexpr uint32_t kAttentionBits = 64 * 64;
 
   std::atomic<Ref<RingHeader>> ring;
+  Ref<PayloadBuffers> payloads;  // its process's
   uint32_t capacity;
   uint32_t ordinal;  // from 1, by creation in its process
   uint16_t device;
@@ -119,18 +121,19 @@ struct alignas(8) HeldReceive {
   enum class Stage : uint32_t { none, taking, filling, completing };
 
   HeldReceive() = default;
+  // `where` is its CQE's position while completing, and its claim's state while taking.
   HeldReceive(Stage reached, uint32_t where, uint32_t which)
-      : stage(reached), position(where), slot(which) {}
+      : step(where << 2 | static_cast<uint32_t>(reached)), slot(which) {}
 
-  Stage stage : 2;
-  uint32_t position : 30;  // its CQE's while completing; its claim's state while taking
-  uint32_t slot;           // its offset, or its slot in a shared queue
+  uint32_t step;  // not bit-fields, which stall a load that follows their stores
+  uint32_t slot;  // its offset, or its slot in a shared queue
 
-  bool is_held() const { return stage >= Stage::filling; }
+  Stage stage() const { return static_cast<Stage>(step & 3); }
+  bool is_held() const { return stage() >= Stage::filling; }
   HeldReceive at(Stage next, uint32_t where = 0) const { return {next, where, slot}; }
   // The whole position, from one that is not far from it.
   uint32_t position_near(uint32_t other) const {
-    return other + (static_cast<int32_t>((uint32_t{position} - other) << 2) >> 2);
+    return other + (static_cast<int32_t>(step - (other << 2)) >> 2);
   }
 };
 

@@ -52,7 +52,7 @@ Hitch Ingress::select_srq(uint32_t srq_number) {
     return nak(Syndrome::invalid_request,
                {concat("SRQ number ", Hex{number.value()}, " is not in the target's XRC domain")});
   }
-  if (holder_.held().stage == HeldReceive::Stage::none) context_.xrc_srq = number;
+  if (holder_.held().stage() == HeldReceive::Stage::none) context_.xrc_srq = number;
   receives_ = srq;
   completions_ = &srq->completions;
   pd_ = srq->pd;

@@ -99,7 +99,8 @@ class Ingress final : transport::ResponderDevice {
   iovec range_{};               // that open() has checked
   std::optional<std::span<const ibv_sge>> receive_;  // once one is held
   // Scatter to CQE: a small message waits here for its CQE, and the poll copies it to `in_cqe_`.
-  std::array<std::byte, CqEntry::kPayloadBytes> cqe_payload_;
+  std::array<std::byte, PayloadBuffers::kBytes> cqe_payload_;
+  PayloadRoom room_;
   iovec in_cqe_{};
 };
 

@@ -64,7 +64,7 @@ Hitch Ingress::hold_receive() {
   if (receives_ == nullptr) return nak(Syndrome::rnr_nak, {});
   if (holder_.settle(receive_home())) {
     // Otherwise a sender that has lost the lock is yet to find that out.
-    return holder_.held().stage == HeldReceive::Stage::filling ? nullptr : busy();
+    return holder_.held().stage() == HeldReceive::Stage::filling ? nullptr : busy();
   }
   const ReceiveView view(fabric_, *receives_);
   Firing rule;
@@ -177,8 +177,8 @@ Hitch Ingress::scatter(uint32_t start) {
     offset = 0;
   }
   if (targets.empty()) return nullptr;
-  if (!request_.has(ib::kOnly) || targets.size() != 1 || targets[0].iov_len > cqe_payload_.size() ||
-      targets[0].iov_base == nullptr || careful_ || envelope_.careful) {
+  if (!request_.has(ib::kOnly) || targets.size() != 1 || targets[0].iov_base == nullptr ||
+      careful_ || envelope_.careful || !room_.reserve(fabric_, *completions_, targets[0].iov_len)) {
     return land(data, list(targets));
   }
   if (!region_->scattered.load(std::memory_order_relaxed)) region_->scattered = true;
@@ -240,8 +240,8 @@ bool Ingress::write_cqe(ibv_wc_status status, uint32_t length) {
 
   CqEntry& entry = writer.entry();
   entry.cqe = cqe;
-  entry.set_target(reinterpret_cast<uint64_t>(in_cqe_.iov_base), in_cqe_.iov_len);
-  std::memcpy(entry.payload.data(), cqe_payload_.data(), in_cqe_.iov_len);
+  room_.fill(entry, reinterpret_cast<uint64_t>(in_cqe_.iov_base), cqe_payload_.data(),
+             in_cqe_.iov_len);
   log_event(fabric_, access_.target(), qp_,
             {.kind = EventKind::cqe,
              .code = static_cast<uint8_t>(cqe.kind),
@@ -250,7 +250,9 @@ bool Ingress::write_cqe(ibv_wc_status status, uint32_t length) {
              .length = length,
              .offset = cqe.key,
              .count = 1});
-  return holder_.publish(*home_, writer, request_.bth.solicited || cqe.failed());
+  if (!holder_.publish(*home_, writer, request_.bth.solicited || cqe.failed())) return false;
+  if (in_cqe_.iov_len != 0) room_.hand_over();
+  return true;
 }
 
 }  // namespace sv::sim::net

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "sim/fabric/payload_buffers.h"
 #include "sim/memory/arena.h"
 #include "sim/memory/key_table.h"
 #include "sim/process/doorbells.h"
@@ -32,6 +33,7 @@ class Process {
   ProcessId id() const { return id_; }
   ProcessRecord& record() const { return fabric_.process(id_); }
   Arena& arena() { return arena_; }
+  const Shared<PayloadBuffers>& payloads() const { return payloads_; }
   Timers& timers() { return timers_; }
   Doorbells& doorbells() { return doorbells_; }
   Numbers& numbers() { return numbers_; }
@@ -75,6 +77,7 @@ class Process {
   WireAccess* wire_ = nullptr;
   Oversubscription oversubscription_;
   Arena arena_;
+  const Shared<PayloadBuffers> payloads_{arena_};
   Timers timers_;
   Doorbells doorbells_;
   Numbers numbers_;

@@ -30,6 +30,11 @@ void Pacer::pace(const sim::Process& process, bool is_empty) {
     for (const sim::Time end = os::monotonic_time() + kStandBack; os::monotonic_time() < end;)
       os::relax();
   } else if (is_empty) {
+    // A CQ for sends may stay empty while its program is busy with others.
+    if (get(sends_) != get(sends_when_empty_)) {
+      set(sends_when_empty_, get(sends_));
+      set(empty_polls_, 0);
+    }
     const bool gives_way = get(empty_polls_) + 1 >= process.spin_limit();
     set(empty_polls_, gives_way ? 0 : get(empty_polls_) + 1);
     if (gives_way) os::yield();

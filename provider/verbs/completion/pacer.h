@@ -31,6 +31,7 @@ class Pacer {
 
   alignas(sim::kCacheLine) static inline std::atomic<uint32_t> sends_;  // of the whole process
   std::atomic<uint32_t> sends_seen_ = 0;
+  std::atomic<uint32_t> sends_when_empty_ = 0;
   uint32_t unanswered_ = 0;  // completions since the process last posted a send
   std::atomic<bool> is_streaming_ = false;
   std::atomic<uint32_t> empty_polls_ = 0;

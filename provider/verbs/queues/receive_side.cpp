@@ -133,7 +133,7 @@ std::optional<uint32_t> ReceiveSide::halt() {
 
 // Gives the slot of the receive that the QP has taken and will never complete.
 uint32_t ReceiveSide::release_held() {
-  if (qp_.responder.held.load().stage == sim::HeldReceive::Stage::none) return hw::kNoSlot;
+  if (qp_.responder.held.load().stage() == sim::HeldReceive::Stage::none) return hw::kNoSlot;
   std::unique_lock<std::mutex> no_resize;
   if (srq_) no_resize = srq_->lock();
   sim::Fabric& fabric = process_.fabric();
