@@ -223,7 +223,7 @@ bool Transmitter::transmit(const hw::SendWqe& work, transport::SendQueue::Progre
     envelope.execution = execution_of(message, envelope);
   state.packetized = state.packetized || link_.needs_packets(destination_, envelope);
   const bool goes_whole = !state.packetized && !is_dropped && !is_oversize;
-  if (!deferrals_.is_empty() && !(goes_whole && !state.started && deferrals_.admits(work.opcode)))
+  if (!deferrals_.is_empty() && (!goes_whole || state.started || !deferrals_.admits(work.opcode)))
       [[unlikely]] {
     return false;
   }

@@ -45,7 +45,7 @@ void hold_in_reset(Fabric& fabric, PortId port, const Rule* holder) {
   if (!set_outage(fabric, port.device, DeviceRecord::kResetting, holder != nullptr)) return;
   cure_device(fabric, port.device);
   if (holder != nullptr || fabric.is_fatal(port.device)) return;
-  for (; port.number <= fabric.device(port.device).ports; ++port.number) {
+  for (; port.number <= static_cast<uint8_t>(fabric.device(port.device).ports); ++port.number) {
     if (fabric.is_active(port)) raise_port_event(fabric, port, IBV_EVENT_PORT_ACTIVE);
   }
 }

@@ -54,8 +54,8 @@ class HostTree {
     add_node(node, add_member(device, "infiniband_verbs", node),
              {{"ibdev", name}, {"abi_version", "1"}});
     tree_.write_all(add_member(device, "infiniband", name), device_attributes(fabric_, device));
-    for (PortId port{static_cast<uint16_t>(device)}; port.number <= fabric_.device(device).ports;
-         ++port.number) {
+    for (PortId port{static_cast<uint16_t>(device)};
+         port.number <= static_cast<uint8_t>(fabric_.device(device).ports); ++port.number) {
       for (const Attributes& part :
            {fixed_port_attributes(fabric_, port), port_state_attributes(fabric_, port),
             port_gid_attributes(fabric_, port), port_counter_attributes({})}) {

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # A guest with Linux's Soft-RoCE, at the other end of tap0. Source it as root, in a network namespace
 # of its own, with $work naming an empty folder outside /tmp.
 #

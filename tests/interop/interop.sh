@@ -130,7 +130,7 @@ iser_recovers() {
   head -c 8M /dev/urandom >blocks
   install -o nobody /dev/null disk
   truncate -s 8M disk
-  rm -f done ready
+  rm -f finished ready
   # tgtd wants to be root, and is so in a user namespace.
   ours -- unshare --map-root-user sh -ec "export TGT_IPC_SOCKET=$work/tgtd
     tgtd --foreground --iser pool_sz_mb=64 &
@@ -138,7 +138,7 @@ iser_recovers() {
     $admin logicalunit --op new --tid 1 --lun 1 --backing-store $work/disk
     $admin target --op bind --tid 1 --initiator-address ALL
     $admin target --op bind --tid 1 --initiator-name $target
-    touch ready; until [ -e done ]; do sleep 0.2; done; kill -KILL \$!" &
+    touch ready; until [ -e finished ]; do sleep 0.2; done; kill -KILL \$!" &
   options=()
   until [[ -e ready ]]; do kill -0 $! && sleep 0.1 || return; done
   in_guest "modprobe --all ib_iser sd_mod
@@ -151,7 +151,7 @@ iser_recovers() {
     dd if=$work/blocks of=/dev/sda bs=64k oflag=direct
     dd if=/dev/sda bs=256k iflag=direct | cmp - $work/blocks
     \$node --logout; kill -KILL \$!; umount -l /etc" || return
-  touch done
+  touch finished
   wait $! && cmp blocks disk
 }
 

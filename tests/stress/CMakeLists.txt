@@ -5,9 +5,9 @@ add_executable(squatter squatter.c)
 # Plain libibverbs programs, to be run on a fabric.
 shadowverbs_glob(storm_sources storm)
 shadowverbs_glob(steps_sources steps)
-add_executable(stress ${storm_sources} ${steps_sources} memory.cpp messages.cpp messages_test.cpp
-                      order_test.cpp scale_test.cpp scribble_test.cpp shortage_test.cpp steps_test.cpp
-                      storm_test.cpp successor_test.cpp)
+add_executable(stress ${storm_sources} ${steps_sources} mappings_test.cpp memory.cpp messages.cpp
+                      messages_test.cpp order_test.cpp scale_test.cpp scribble_test.cpp shortage_test.cpp
+                      steps_test.cpp storm_test.cpp successor_test.cpp)
 target_include_directories(stress PRIVATE .)
 target_link_libraries(stress PRIVATE verbs_fixture test_main)
 target_compile_definitions(stress PRIVATE SQUATTER="$<TARGET_FILE:squatter>")
@@ -22,7 +22,7 @@ function(add_stress_run name suite)
   shadowverbs_add_test(NAME stress.${name} COMMAND stress --test-suite=${suite} ${ARGN})
 endfunction()
 
-foreach(suite storm messages successors shortage scale steps)
+foreach(suite storm mappings messages successors shortage scale steps)
   add_stress_run(${suite} ${suite})
 endforeach()
 add_stress_run(storm.faults storm TRACE faults.json SCHEDULE random)

@@ -1,6 +1,8 @@
 #include "memory.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <fstream>
 
@@ -15,6 +17,16 @@ Mapping::Mapping(size_t bytes, int flags, uint64_t address)
                                        flags | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
   require(data_ != MAP_FAILED, "cannot map ", bytes, " bytes");
 }
+
+SharedFile::SharedFile(const Mapping& place, int seals) {
+  require(ftruncate(descriptor_, static_cast<off_t>(place.size())) == 0 &&
+              fcntl(descriptor_, F_ADD_SEALS, seals) == 0 &&
+              mmap(place.data(), place.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                   descriptor_, 0) != MAP_FAILED,
+          "cannot map a memfd");
+}
+
+SharedFile::~SharedFile() { close(descriptor_); }
 
 std::string fabric_file() {
   const char* folder = std::getenv("SHADOWVERBS_FABRIC_DIR");

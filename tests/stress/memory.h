@@ -26,6 +26,22 @@ class Mapping {
   uint8_t* data_;
 };
 
+// A memfd with these seals, which takes the place of a mapping.
+class SharedFile {
+ public:
+  static constexpr const char* kName = "region-file";
+
+  SharedFile(const Mapping& place, int seals);
+  SharedFile(const SharedFile&) = delete;
+  SharedFile& operator=(const SharedFile&) = delete;
+  ~SharedFile();
+
+  int descriptor() const { return descriptor_; }
+
+ private:
+  const int descriptor_ = memfd_create(kName, MFD_ALLOW_SEALING | MFD_CLOEXEC);
+};
+
 // One T for this process and all that it forks.
 template <class T>
 class Common {

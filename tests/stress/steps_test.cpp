@@ -16,22 +16,23 @@ namespace {
 
 using namespace fixture;
 
-// Up to 64 bytes are scattered to the CQE; more are copied.
+// Up to 64 bytes are scattered to the CQE, and up to 256 wait beside it; more are copied.
 constexpr std::array kShapes{
     Shape{"a short RC SEND", IBV_QPT_RC, false, IBV_WR_SEND, 16},
     Shape{"a short RC SEND to an SRQ", IBV_QPT_RC, true, IBV_WR_SEND, 16},
-    Shape{"a long RC SEND to an SRQ", IBV_QPT_RC, true, IBV_WR_SEND, 200},
-    Shape{"an RC SEND that does not fit", IBV_QPT_RC, true, IBV_WR_SEND, 201},
+    Shape{"a middling RC SEND", IBV_QPT_RC, false, IBV_WR_SEND, 200},
+    Shape{"a long RC SEND to an SRQ", IBV_QPT_RC, true, IBV_WR_SEND, 300},
+    Shape{"an RC SEND that does not fit", IBV_QPT_RC, true, IBV_WR_SEND, 301},
     Shape{"a SEND_WITH_INV", IBV_QPT_RC, false, IBV_WR_SEND_WITH_INV, 16},
-    Shape{"a WRITE with immediate", IBV_QPT_RC, false, IBV_WR_RDMA_WRITE_WITH_IMM, 200},
-    Shape{"a WRITE", IBV_QPT_RC, false, IBV_WR_RDMA_WRITE, 200},
-    Shape{"a READ", IBV_QPT_RC, false, IBV_WR_RDMA_READ, 200},
+    Shape{"a WRITE with immediate", IBV_QPT_RC, false, IBV_WR_RDMA_WRITE_WITH_IMM, 300},
+    Shape{"a WRITE", IBV_QPT_RC, false, IBV_WR_RDMA_WRITE, 300},
+    Shape{"a READ", IBV_QPT_RC, false, IBV_WR_RDMA_READ, 300},
     Shape{"a fetch-and-add", IBV_QPT_RC, false, IBV_WR_ATOMIC_FETCH_AND_ADD, 8},
-    Shape{"a UC SEND to an SRQ", IBV_QPT_UC, true, IBV_WR_SEND, 200},
+    Shape{"a UC SEND to an SRQ", IBV_QPT_UC, true, IBV_WR_SEND, 300},
     Shape{"a short datagram", IBV_QPT_UD, false, IBV_WR_SEND, 16},
-    Shape{"a long datagram", IBV_QPT_UD, false, IBV_WR_SEND, 200},
+    Shape{"a long datagram", IBV_QPT_UD, false, IBV_WR_SEND, 300},
     Shape{"a short datagram to an SRQ", IBV_QPT_UD, true, IBV_WR_SEND, 16},
-    Shape{"an XRC SEND", IBV_QPT_XRC_SEND, true, IBV_WR_SEND, 200},
+    Shape{"an XRC SEND", IBV_QPT_XRC_SEND, true, IBV_WR_SEND, 300},
 };
 
 // What the target's program does.

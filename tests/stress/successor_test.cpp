@@ -1,6 +1,7 @@
 // A sender is stopped in mid-send. Its target's region, or the target itself, then makes way for
 // other memory at the same address, which the sender must leave alone once it is continued.
 #include <doctest/doctest.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,12 +34,13 @@ bool write_on(const Line& line) {
   line.tell(own.qp.number());
   own.qp.connect(line.hear<uint32_t>(), kImpatient);
   Wr write = Wr::write(0, own.buffer.whole(), line.hear<Remote>());
-  for (bool is_first = true;; is_first = false) {
+  constexpr int kEnoughToMap = 100;
+  for (int count = 1;; ++count) {
     ibv_wc wc{};
     ibv_send_wr* bad = nullptr;
     must(ibv_post_send(own.qp.get(), write.get(), &bad), "ibv_post_send");
     await("a completion", [&] { return ibv_poll_cq(own.send_cq.get(), 1, &wc) == 1; });
-    if (is_first) line.signal();
+    if (count == kEnoughToMap) line.signal();
     if (wc.status == IBV_WC_SUCCESS) continue;
     line.tell(wc.status);
     return true;
@@ -46,7 +48,8 @@ bool write_on(const Line& line) {
 }
 
 struct Target {
-  Target(const Line& line, uint32_t sender) {
+  Target(const Line& line, uint32_t sender, bool is_shared)
+      : file(is_shared ? std::make_unique<SharedFile>(memory, F_SEAL_SHRINK) : nullptr) {
     require(memory.address() == kPlace, "the address is taken");
     own_end.qp.connect(sender);
     line.tell(own_end.qp.number());
@@ -54,6 +57,7 @@ struct Target {
   }
 
   Mapping memory{kBytes, MAP_PRIVATE, kPlace};
+  std::unique_ptr<SharedFile> file;
   Endpoint own_end;
   Handle<ibv_mr> region = own(ibv_reg_mr(own_end.device.pd(), memory.data(), kBytes, kAllAccess));
 };
@@ -63,11 +67,11 @@ struct Target {
 template <class Successor, class TakeOver>
 void race(ibv_wc_status status, Successor successor, TakeOver take_over) {
   Dice dice(0);
-  for (uint64_t left = amount(20, 1000); left > 0; --left) {
+  for (uint64_t left = amount(40, 1000); left > 0; --left) {
     PeerProcess sender(write_on);
     const auto number = sender.line().hear<uint32_t>();
     std::optional<PeerProcess> target([&](const Line& line) {
-      Target own(line, number);
+      Target own(line, number, left % 2 == 0);
       line.await();
       return successor(own, line);
     });

@@ -84,7 +84,7 @@ static void say_and_die(int number) {
   raise(number);
 }
 
-static void leave_quietly(int number) { _exit(number - number + 1); }
+static void leave_quietly(int number) { _exit(number != 0); }
 
 static void handled(void) {
   struct sigaction seen;

@@ -9,6 +9,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 # at N COMMAND...
 at() {
+  # shellcheck disable=SC2016
   ip netns exec "host$1" sh -c 'mount --bind "$0" /dev/shm && exec "$@"' "/run/shm$1" "${@:2}"
 }
 

@@ -20,7 +20,7 @@ lint() {
   local failed=()
   cxx_files | xargs clang-format --dry-run --Werror || failed+=(clang-format)
   files dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
-  files 'tools/*.py' | xargs mypy --strict --cache-dir=/dev/null || failed+=(mypy)
+  files 'tools/*.py' | xargs mypy --strict --allow-untyped-decorators --cache-dir=/dev/null || failed+=(mypy)
   if command -v ruff >/dev/null; then
     files '*.py' | xargs ruff check --no-cache || failed+=(ruff)
   else

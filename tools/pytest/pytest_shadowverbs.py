@@ -77,8 +77,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _needs_fabric(item: pytest.Item) -> bool:
     # Another plugin's fixture, or the project's own, may have the name.
-    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).get("fabric")
-    is_ours = bool(definitions) and definitions[-1].func.__module__ == __name__
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).get("fabric", ())
+    is_ours = any(each.func.__module__ == __name__ for each in definitions[-1:])
     return is_ours or item.get_closest_marker("shadowverbs") is not None
 
 

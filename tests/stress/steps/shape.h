@@ -5,7 +5,7 @@
 
 namespace sv::stress {
 
-inline constexpr uint32_t kLongestFitting = 200;
+inline constexpr uint32_t kLongestFitting = 300;
 
 struct Shape {
   const char* name;

@@ -57,7 +57,7 @@ std::vector<NoteReader::OwnNote> NoteReader::of_this_run(Table& table) const {
 
 void NoteReader::add_check(Remark& remark, sim::Check check) const {
   const sim::CheckInfo& info = sim::kChecks[static_cast<size_t>(check) % sim::kChecks.size()];
-  if (!info.fails_run && !(check == sim::Check::objects_leaked && options_.fail_on_leaks)) {
+  if (!info.fails_run && (check != sim::Check::objects_leaked || !options_.fail_on_leaks)) {
     remark.kind = "note";
   }
   remark.id = info.id;

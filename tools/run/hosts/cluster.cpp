@@ -63,7 +63,8 @@ std::unique_ptr<sim::Fabric> create_as(const std::string& folder, sim::FabricCon
 
 }  // namespace
 
-std::unique_ptr<sim::Fabric> create_cluster(const std::string& folder, sim::FabricConfig config) {
+std::unique_ptr<sim::Fabric> create_cluster(const std::string& folder,
+                                            const sim::FabricConfig& config) {
   if (config.network == HostNetwork::loopback || config.network == HostNetwork::own) {
     return create_as(folder, config, config.network);
   }

@@ -14,7 +14,8 @@ namespace sv::tools {
 inline constexpr std::string_view kLauncherName = "ssh";
 
 // In a folder that is there and empty. These throw Error.
-std::unique_ptr<sim::Fabric> create_cluster(const std::string& folder, sim::FabricConfig config);
+std::unique_ptr<sim::Fabric> create_cluster(const std::string& folder,
+                                            const sim::FabricConfig& config);
 uint32_t host_named(const sim::Fabric& fabric, const std::string& name);
 
 // Makes its name resolve, and lists it in the host file.

@@ -164,7 +164,7 @@ void Supervisor::pass_on_signals() {
     if (number != SIGUSR1 && number != SIGUSR2 && !is_ignored(number)) last_signal_ = number;
     const bool went_to_group = (witness_ && witness_->has_had(number)) || arrival->is_from_terminal;
     for (const Child& child : children_) {
-      if (!child.status && !(went_to_group && getpgid(child.pid) == getpgrp()))
+      if (!child.status && (!went_to_group || getpgid(child.pid) != getpgrp()))
         kill(child.pid, number);
     }
   }

@@ -29,6 +29,7 @@ Names names_in(const Table& table) {
 
 std::vector<Word> words_in(const auto& table) {
   std::vector<Word> words;
+  words.reserve(std::size(table));
   for (const auto& row : table) words.push_back({row.name, row.value});
   return words;
 }

@@ -38,7 +38,8 @@ uint64_t read_rate(const Node& node) {
   if (unit == "B/s") rate *= 8;
   const bool has_unit =
       unit == "B/s" || unit == "b/s" || unit == "bps" || unit == "bit" || unit == "bit/s";
-  if (!has_unit || !(rate >= kLeast && rate <= kMost)) {
+  const bool is_in_range = rate >= kLeast && rate <= kMost;
+  if (!has_unit || !is_in_range) {
     node.reject("expected a rate from 1kb/s to 10Tb/s, such as \"100Mb/s\" or \"2GB/s\", not " +
                 node.shown());
   }

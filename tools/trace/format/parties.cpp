@@ -18,8 +18,7 @@ enum class Naming : uint8_t { host, device, both };
 
 std::string name_of(const FabricConfig& config, uint32_t index, Naming naming) {
   const sim::DeviceConfig& device = config.devices[index];
-  const std::string host(config.hosts.empty() ? ""
-                                              : config.hosts[device.placement.host].name.view());
+  std::string host(config.hosts.empty() ? "" : config.hosts[device.placement.host].name.view());
   if (naming == Naming::host) return host;
   return (naming == Naming::both ? host + "/" : "") + std::string(device.name.view());
 }
