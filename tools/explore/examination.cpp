@@ -18,9 +18,10 @@ bool Examination::shows(const Trial& trial, int timeouts) {
   take_need(shown, trial, *result, tolerance_);
   if (std::ranges::count(shown, bug_.symptom.id, &Symptom::id) == 0 ||
       !was_reached(trial, *result)) {
-    // A loop may be caught in another function each time.
-    return bug_.symptom.kind == "hang" && &trial == &bug_.trial &&
-           std::ranges::count(shown, "hang", &Symptom::kind) != 0;
+    // A loop may be caught in another function each time, and either end may fail first.
+    const std::string& kind = bug_.symptom.kind;
+    return (kind == "hang" || kind == "failure") && &trial == &bug_.trial &&
+           std::ranges::count(shown, kind, &Symptom::kind) != 0;
   }
   bug_.result = std::move(*result);
   return true;

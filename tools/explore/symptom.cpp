@@ -165,12 +165,24 @@ class Diagnosis {
          "the command hung" + at_place(place_in(stack)), place_in(stack), stack});
   }
 
+  // For a failure with no stack. The device's own word is steadier than the output, in which
+  // several processes race for the last line.
+  std::string cause() const {
+    std::set<std::string> deeds;
+    for (const Remark& remark : report_.explanations) {
+      if (remark.kind == "refusal" && !remark.went_on &&
+          std::ranges::count(tolerance_.usual.explanations, remark.text, &Remark::text) == 0)
+        deeds.insert(remark.text.substr(0, remark.text.find(':')));
+    }
+    if (!deeds.empty()) return *deeds.begin();
+    const std::vector<std::string> words = last_words(result_, 1);
+    return words.empty() ? "" : words[0];
+  }
+
   void add_bad_status() {
     if (report_.verdict == "passed" || report_.verdict == "check-failed" || !symptoms_.empty())
       return;
-    const std::vector<std::string> words = last_words(result_, 1);
-    const std::string ending =
-        concat(report_.status, words.empty() ? "" : without_numbers(words[0]));
+    const std::string ending = concat(report_.status, without_numbers(cause()));
     // A shell passes on the status of a crash, and a launcher kills what is left after an error.
     const bool is_explained =
         std::ranges::count(report_.endings, report_.status, &Ending::status) != 0 ||

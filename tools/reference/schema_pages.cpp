@@ -43,9 +43,7 @@ std::string plain(const Json& value) {
 
 std::string words_of(const Json& node) {
   std::vector<std::string> words;
-  for (const Json& word : find(node, "enum")) {
-    if (word.is_string()) words.push_back(word);
-  }
+  for (const Json& word : find(node, "enum")) words.push_back(plain(word));
   return code_list(words);
 }
 
@@ -53,9 +51,7 @@ std::string meaning_of(const Json& property) {
   constexpr size_t kMostWords = 12;
   const size_t count = find(property, "enum").size();
   return plain(property["description"]) +
-         (count > 1 && count <= kMostWords && find(property, "enum")[0].is_string()
-              ? " Words: " + words_of(property) + "."
-              : "");
+         (count > 1 && count <= kMostWords ? " Words: " + words_of(property) + "." : "");
 }
 
 std::string default_of(const Json& property) {

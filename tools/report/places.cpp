@@ -63,7 +63,13 @@ bool is_runtime(const StackFrame& frame) {
 
 CallStack from_program(CallStack stack) {
   const auto own = std::ranges::find_if_not(stack, is_runtime);
-  if (own != stack.begin() && own != stack.end()) stack.erase(stack.begin(), own - 1);
+  if (own == stack.begin() || own == stack.end()) return stack;
+  // Keeps what the program called, and not our stand-in for it.
+  auto called = own - 1;
+  while (called != stack.begin() && file_name(called->module).starts_with("libshadowverbs-preload"))
+    --called;
+  std::iter_swap(called, own - 1);
+  stack.erase(stack.begin(), own - 1);
   return stack;
 }
 

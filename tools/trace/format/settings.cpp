@@ -19,6 +19,8 @@ Slot size_or_word(uint64_t& bytes) {
   const Slot size = slot::whole(bytes, 0, uint64_t{1} << 50);
   return {[&bytes, size](const json::Node& node) {
             if (looks_whole(node)) return size.read(node);
+            if (node.text.find_first_of("0123456789") == 0)
+              node.reject("expected a whole number of bytes, with no unit, not " + node.shown());
             bytes = words.read(node) == 0 ? sim::kUnlimited : sim::kAsRlimit;
           },
           [&bytes, size] {
