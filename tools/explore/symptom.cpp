@@ -88,7 +88,11 @@ class Diagnosis {
   }
 
   void add_findings() {
+    const bool is_rnr_forced =
+        std::ranges::count(trial_.trace.rules, IBV_WC_RNR_RETRY_EXC_ERR, &sim::Rule::status) != 0;
     for (const Remark& finding : report_.findings) {
+      // A program whose receives are always posted in time needs no retries.
+      if (is_rnr_forced && finding.id == "rnr-without-retries") continue;
       // A queue that drains only under some timing is leaking, where otherwise it may be by design.
       const bool is_leak =
           finding.id == "receives-dwindle" && trial_.is_legal &&
