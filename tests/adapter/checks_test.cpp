@@ -101,6 +101,12 @@ TEST_CASE("each mistake is named, whenever the device acts, and its near miss is
   }
 }
 
+TEST_CASE("--fail-on makes a finding of that note alone") {
+  const Words program{"buffers", "receives_lost"};
+  expect(subject(program, {"--fail-on", "receives-dwindle"}), 66, "finding receives-dwindle");
+  expect(subject(program, {"--fail-on", "flag-ignored"}), 0, "note receives-dwindle");
+}
+
 TEST_CASE("only strict refuses to take a reply for the completion of a signaled SEND") {
   const Words wrong{"buffers", "reply_taken_for_completion"};
   const Words strict{"--check", "--profile", "strict"};

@@ -13,12 +13,14 @@ ud_lat       ucx_lat        us       at most 2
 send_lat     tcp_lat        us       under 1
 write_lat    tcp_lat        us       under 1
 write_lat    bare_call      us       at most 1.25
+mapped_lat   bare_call      us       under 0.25
 read_lat     bare_call      us       at most 1.25
 send_rate    ucx_rate       M/s      at least 0.75
 list_rate    write_rate     M/s      none
 send_bw      ucx_bw         GB/s     above 1
 write_bw     ucx_bw         GB/s     above 1
 read_bw      ucx_bw         GB/s     above 1
+mapped_bw    ucx_bw         GB/s     at least 1.5
 send_bw      bare_bw        GB/s     at least 0.9
 write_bw     bare_bw        GB/s     at least 0.9
 read_bw      bare_bw        GB/s     at least 0.9

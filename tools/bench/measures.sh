@@ -24,6 +24,16 @@ latency() { perftest 64 5 "$1 -n 200000"; }
 rate() { perftest 64 5 "ib_send_bw -N -n 3000000" "$@"; }
 bandwidth() { perftest 1048576 4 "$1 -N -n 3000" | scale 0.001048576; }
 
+# mapped BYTES COLUMN COMMAND: as perftest, with each end's buffer in a file of /dev/shm.
+mapped() {
+  local folder command="$3 -F -s $1 -p {port} --mmap"
+  folder=$(mktemp -d -p /dev/shm)
+  truncate -s 8M "$folder"/{server,client}
+  SHADOWVERBS_PEER_MEMORY=map pair -- "$command=$folder/server" "$command=$folder/client localhost" |
+    awk -v size="$1" -v n="$2" '$1 == size { print $n }'
+  rm -r "$folder"
+}
+
 # ucx COLUMN ARGUMENTS
 ucx() {
   local command="env UCX_TLS=posix,cma,self ucx_perftest -f -p {port} $2"
@@ -107,6 +117,8 @@ measure() {
     send_lat | write_lat | read_lat) latency "ib_$1" ;;
     ud_lat) latency "ib_send_lat -c UD" ;;
     send_bw | write_bw | read_bw) bandwidth "ib_$1" ;;
+    mapped_lat) mapped 64 5 "ib_write_lat -n 200000" ;;
+    mapped_bw) mapped 1048576 4 "ib_write_bw -N -n 3000" | scale 0.001048576 ;;
     send_rate) rate ;;
     write_rate) perftest 64 5 "ib_write_bw -N -n 300000" ;;
     list_rate) perftest 64 5 "ib_write_bw -N -l 16 -n 1600000" ;;

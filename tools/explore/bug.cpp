@@ -71,6 +71,7 @@ BugRecord save_bug(Bug bug, RunOptions options, const Trace& base, const Report&
 
   const Symptom& symptom = bug.symptom;
   options.fabric = options.fabric.placement();
+  if (symptom.kind == "receives-dwindle") options.report.fail_on.push_back(symptom.kind);
   const BugRecord record{.id = symptom.id,
                          .kind = symptom.kind,
                          .summary = symptom.summary,

@@ -22,6 +22,14 @@ std::vector<std::string_view> suppressed_ids(const ReportOptions& options) {
   return ids;
 }
 
+std::vector<std::string> note_ids() {
+  std::vector<std::string> ids;
+  for (const sim::CheckInfo& check : sim::kChecks) {
+    if (!check.fails_run) ids.emplace_back(check.id);
+  }
+  return ids;
+}
+
 }  // namespace
 
 std::vector<Option> suppress_flags(ReportOptions& options) {
@@ -49,6 +57,8 @@ std::vector<Option> report_flags(ReportOptions& options) {
       suppress_flags(options)[1],
       {"--fail-on-leaks", "", "As --check, and verbs objects that are left over fail the run too",
        &options.fail_on_leaks},
+      {"--fail-on", "NOTE", "As --check, and this note fails the run too (repeatable)",
+       &options.fail_on, note_ids()},
       {"--require-device", "", "Give exit status 66 if no process used the device",
        &options.require_device},
       {"--report", "FILE", "Write a report: FILE.json or FILE.html (repeatable)", &options.reports},
@@ -88,6 +98,7 @@ std::vector<std::string> repeat_flags(const ReportOptions& options) {
   if (options.suppression_file)
     flags.insert(flags.end(), {"--suppressions", *options.suppression_file});
   if (options.fail_on_leaks) flags.emplace_back("--fail-on-leaks");
+  for (const std::string& id : options.fail_on) flags.insert(flags.end(), {"--fail-on", id});
   if (options.require_device) flags.emplace_back("--require-device");
   return flags;
 }

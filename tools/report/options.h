@@ -17,6 +17,7 @@ struct ReportOptions {
   std::optional<std::string> suppression_file;
   Suppressions suppressions;  // what load_suppressions() made of it
   bool fail_on_leaks = false;
+  std::vector<std::string> fail_on;  // ids of notes
   bool require_device = false;
   std::vector<std::string> reports;  // .json or .html
   std::optional<std::string> timeline;
@@ -26,7 +27,7 @@ struct ReportOptions {
   bool sites = false;
   std::string summary;  // a JSON report that does not turn the event log on
 
-  bool checks() const { return check || fail_on_leaks; }
+  bool checks() const { return check || fail_on_leaks || !fail_on.empty(); }
 };
 
 // Bound to `options`.

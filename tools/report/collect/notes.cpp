@@ -57,9 +57,9 @@ std::vector<NoteReader::OwnNote> NoteReader::of_this_run(Table& table) const {
 
 void NoteReader::add_check(Remark& remark, sim::Check check) const {
   const sim::CheckInfo& info = sim::kChecks[static_cast<size_t>(check) % sim::kChecks.size()];
-  if (!info.fails_run && (check != sim::Check::objects_leaked || !options_.fail_on_leaks)) {
-    remark.kind = "note";
-  }
+  const bool is_asked_for = (check == sim::Check::objects_leaked && options_.fail_on_leaks) ||
+                            std::ranges::count(options_.fail_on, info.id) != 0;
+  if (!info.fails_run && !is_asked_for) remark.kind = "note";
   remark.id = info.id;
   remark.fix = info.fix;
   remark.bug = bug_id(info.id, place_in(remark.stack), remark.who.program);
