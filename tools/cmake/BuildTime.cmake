@@ -1,6 +1,6 @@
 # Most of a build's time goes into parsing the same headers and instantiating the same templates.
 # So the sources of each folder are compiled as one, unless CMAKE_UNITY_BUILD is OFF, and their
-# private names must differ. Tests are left apart, and parse the standard library once.
+# private names must differ. Tests are left apart. Large targets parse the standard library once.
 
 function(shadowverbs_targets_below variable directory)
   get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
@@ -22,8 +22,8 @@ function(shadowverbs_unite target)
 endfunction()
 
 function(shadowverbs_precompile target)
-  foreach(header algorithm array atomic chrono filesystem functional map memory mutex optional span
-                 sstream string vector)
+  foreach(header algorithm array atomic chrono deque filesystem functional map memory mutex optional set
+                 span sstream string vector)
     target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
   endforeach()
 endfunction()
@@ -36,12 +36,13 @@ foreach(target IN LISTS targets)
   get_target_property(is_apart ${target} SOURCES_APART)
   get_target_property(home ${target} SOURCE_DIR)
   string(FIND "${home}/" "${PROJECT_SOURCE_DIR}/tests/" place_of_tests)
-  if(place_of_tests EQUAL 0)
-    # A compiler cache does better without.
-    if(count GREATER_EQUAL 6 AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-      shadowverbs_precompile(${target})
-    endif()
-  elseif((CMAKE_UNITY_BUILD OR NOT DEFINED CMAKE_UNITY_BUILD) AND NOT is_apart)
+  # A compiler cache does better without. A target of few folders has too few units to gain.
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER AND (count GREATER_EQUAL 20 OR
+                                          (place_of_tests EQUAL 0 AND count GREATER_EQUAL 6)))
+    shadowverbs_precompile(${target})
+  endif()
+  if(NOT place_of_tests EQUAL 0 AND NOT is_apart AND
+     (CMAKE_UNITY_BUILD OR NOT DEFINED CMAKE_UNITY_BUILD))
     list(FILTER sources INCLUDE REGEX "^/")
     shadowverbs_unite(${target} ${sources})
   endif()
