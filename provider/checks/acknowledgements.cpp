@@ -24,8 +24,7 @@ void explain_wait(sim::Process& process, const EventAccount& account, uint32_t a
 }  // namespace
 
 void await_acknowledgements(sim::Process& process, const EventAccount& account) {
-  int cancellable = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+  const sim::os::Uncancellable uncancellable;
   pthread_mutex_lock(&account.mutex);
   if (account.acknowledged != account.delivered) {
     timespec doubt_ends{};
@@ -40,7 +39,6 @@ void await_acknowledgements(sim::Process& process, const EventAccount& account) 
       pthread_cond_wait(&account.changed, &account.mutex);
   }
   pthread_mutex_unlock(&account.mutex);
-  pthread_setcancelstate(cancellable, nullptr);
 }
 
 }  // namespace sv::provider

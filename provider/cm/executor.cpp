@@ -32,10 +32,10 @@ class Executor {
   }
 
   void operator()(const DestroyId&) {
-    Id& doomed = any_id(channel_);
-    respond(encode_number(doomed.events_reported));
-    check_destroying(manager_.process(), doomed);
-    manager_.destroy(doomed);
+    Id& leaving = any_id(channel_);
+    respond(encode_number(leaving.events_reported));
+    check_destroying(manager_.process(), leaving);
+    manager_.destroy(leaving);
   }
 
   void operator()(const Bind& request) { manager_.addressing().bind(id(), request.endpoint); }

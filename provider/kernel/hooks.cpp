@@ -50,11 +50,8 @@ ssize_t guarded(const Call& call) {
 // A cancellation in a destructor, or half way through opening a node, would be fatal.
 template <class Call>
 ssize_t uncancelled(const Call& call) {
-  int state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-  const ssize_t result = guarded(call);
-  pthread_setcancelstate(state, nullptr);
-  return result;
+  const sim::os::Uncancellable uncancellable;
+  return guarded(call);
 }
 
 // librdmacm waits for its events in write(), so a thread can be cancelled there as in read().

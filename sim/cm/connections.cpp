@@ -96,7 +96,7 @@ void Connections::establish(Id& id) {
   require(id, {State::reply_received});
   enter(id, State::established);
   send(id, message_of(id, Kind::rtu));
-  if (id.doomed) sever(id);
+  if (id.disconnect_pending) sever(id);
 }
 
 void Connections::reject(Id& id, const Parameters& parameters, RejectReason reason) {
@@ -147,6 +147,7 @@ void Connections::notify(Id& id, ibv_event_type event) {
   }
   if (id.state == State::established) refuse(EISCONN, "the connection is already established");
   require(id, {State::reply_sent});
+  if (id.peer.remote_host != 0) send(id, message_of(id, Kind::established));
   finish_establishing(id);
 }
 

@@ -39,8 +39,7 @@ bool is_of_this_machine(const Endpoint& endpoint) {
   if (endpoint.family == Family::ib) return false;
 
   const os::ErrnoKeeper keeper;
-  int cancellation = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+  const os::Uncancellable uncancellable;
   ifaddrs* interfaces = nullptr;
   bool found = false;
   if (getifaddrs(&interfaces) == 0) {
@@ -49,7 +48,6 @@ bool is_of_this_machine(const Endpoint& endpoint) {
     }
     freeifaddrs(interfaces);
   }
-  pthread_setcancelstate(cancellation, nullptr);
   return found;
 }
 

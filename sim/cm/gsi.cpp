@@ -136,6 +136,7 @@ void Gsi::pass_out(Message message) {
     if (connection != nullptr) active_[message.from.key()] = connection->remote.id;
   }
   if (connection == nullptr || message.kind == Kind::gone) return;
+  if (message.kind == Kind::established) return advance(*connection, Kind::rtu, false);
   if (message.from.id != 0) connection->local = message.from;
   if (message.then_disconnect != 0) connection->ends_when_established = true;
   if (message.kind == Kind::failure) {

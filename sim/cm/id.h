@@ -118,7 +118,7 @@ struct Id {
   bool is_stream = false;  // on iWARP, where the connection is one of TCP
   bool is_unseen = false;  // its request has not reached the program, which cannot name it yet
   bool reported_disconnect = false;
-  bool doomed = false;  // see Message::then_disconnect
+  bool disconnect_pending = false;  // see Message::then_disconnect
   std::unique_ptr<Message> unanswered;
   uint32_t retries_left = 0;
   Time sent_at{};

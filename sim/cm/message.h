@@ -60,9 +60,10 @@ enum class Kind : uint8_t {
   drep,
   sidr_req,
   sidr_rep,
-  mra,      // the answer is late because the program has yet to give it
-  gone,     // the sender has ended, and its host has closed its ids
-  failure,  // a rule has ended the exchange in `event`
+  mra,          // the answer is late because the program has yet to give it
+  gone,         // the sender has ended, and its host has closed its ids
+  failure,      // a rule has ended the exchange in `event`
+  established,  // by rdma_notify; for the port's owner, who has seen no RTU
 };
 static_assert(static_cast<uint8_t>(Kind::sidr_rep) == static_cast<uint8_t>(CmMessage::sidr_rep));
 

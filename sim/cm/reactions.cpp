@@ -70,7 +70,7 @@ void Connections::receive(const Message& message) {
     if (message.kind == Kind::dreq) network_.answer(message.answer(Kind::drep));
     return;
   }
-  if (message.then_disconnect != 0) id->doomed = true;
+  if (message.then_disconnect != 0) id->disconnect_pending = true;
   const Fabric& fabric = ids_.fabric();
   switch (message.kind) {
     case Kind::rep:
@@ -174,7 +174,7 @@ void Connections::open_for(Id& listener, const Message& request) {
       ids_.create(*listener.channel, listener.space, counterpart_of(request.from.identity.qp_type));
   id.passive = id.is_unseen = id.has_device = id.has_route = true;
   id.state = State::request_received;
-  id.doomed = request.then_disconnect != 0;
+  id.disconnect_pending = request.then_disconnect != 0;
   id.claim.endpoint = request.destination;
   id.destination = request.source;
   id.route = request.route;
@@ -301,7 +301,7 @@ void Connections::finish_establishing(Id& id) {
   enter(id, State::established);
   if (id.is_stream) streams_.confirm(id);
   ids_.report(id, {.type = EventType::established});
-  if (id.doomed) sever(id);
+  if (id.disconnect_pending) sever(id);
 }
 
 void Connections::report_disconnect(Id& id) {

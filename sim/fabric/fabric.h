@@ -110,7 +110,7 @@ class Fabric {
   // False once the process has exited, been killed, called exec or closed its last device.
   bool is_alive(ProcessId id) const {
     const ProcessSlot& slot = header().processes[id.slot()];
-    return slot.is_held() && slot.tenant.load() == id;
+    return slot.is_held() && slot.registered.load() == id;
   }
   ProcessRecord& process(ProcessId id) const {
     return at_offset<ProcessRecord>(offsetof(FabricLayout, processes) +
@@ -121,7 +121,7 @@ class Fabric {
   void for_each_process(Visitor visit) const {
     const uint32_t used = std::min(header().process_slots_used.load(), kMaxProcesses);
     for (uint32_t slot = 0; slot < used; ++slot) {
-      if (const ProcessId id = header().processes[slot].tenant) visit(id);
+      if (const ProcessId id = header().processes[slot].registered) visit(id);
     }
   }
   // Makes the service thread of a process look at its timers, rules and hooks.

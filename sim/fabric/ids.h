@@ -12,13 +12,13 @@ namespace sv::sim {
 inline constexpr size_t kCacheLine = 64;
 inline constexpr uint32_t kMaxProcesses = 1024;
 
-// A slot of the process table and which of its tenants is meant. It fits in 30 bits.
+// A slot of the process table and which of its registrations is meant. It fits in 30 bits.
 class ProcessId {
  public:
   constexpr ProcessId() = default;
   constexpr explicit ProcessId(uint32_t value) : value_(value) {}
-  constexpr ProcessId(uint32_t slot, uint32_t tenant)
-      : value_((tenant % 0xfffff + 1) * kMaxProcesses + slot) {}
+  constexpr ProcessId(uint32_t slot, uint32_t registration)
+      : value_((registration % 0xfffff + 1) * kMaxProcesses + slot) {}
 
   constexpr uint32_t value() const { return value_; }
   constexpr uint32_t slot() const { return value_ % kMaxProcesses; }

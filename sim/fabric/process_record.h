@@ -16,10 +16,10 @@ namespace sv::sim {
 
 // Dense, so that liveness is a load from a line that is hardly ever written.
 struct ProcessSlot {
-  pthread_mutex_t life;     // robust; the tenant's service thread holds it until death or exec
-  pthread_mutex_t reaping;  // robust; held by whoever clears up after a dead tenant
-  std::atomic<ProcessId> tenant;
-  uint32_t tenants;
+  pthread_mutex_t life;     // robust; its process's service thread holds it until death or exec
+  pthread_mutex_t reaping;  // robust; held by whoever clears up after a dead process
+  std::atomic<ProcessId> registered;
+  uint32_t registrations;
 
   bool is_held() const {
     return (__atomic_load_n(&life.__data.__lock, __ATOMIC_SEQ_CST) & FUTEX_TID_MASK) != 0;
@@ -62,7 +62,7 @@ struct ProcessRecord {
   static constexpr size_t kKeyChunks = 4608;
   static constexpr size_t kListeners = 1024;
 
-  // Written once, before the tenant is named.
+  // Written once, before the process is registered.
   int32_t pid;
   int32_t thread;  // the service thread: unlike the first, it lives as long as the process
   uint64_t pid_namespace;
@@ -97,7 +97,7 @@ struct ProcessRecord {
   std::array<std::atomic<Listener>, kListeners> listeners;
   std::array<std::atomic<Ref<KeyChunk>>, kKeyChunks> key_chunks;
 
-  // Last, as it alone is not cleared for a new tenant: an accessor may be about to find its target
+  // Last, as it alone is not cleared for a new process: an accessor may be about to find its target
   // gone.
   std::array<AccessSlot, kAccessSlots> accesses;
 };

@@ -18,6 +18,7 @@ bool has_live_accessor(const Fabric& fabric, ProcessId id) {
 
 void remove_files(const Fabric& fabric, ProcessId id) {
   const std::string prefix = channel_prefix(id);
+  const os::Uncancellable uncancellable;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(fabric.shared_folder().path(), error), end;
        entry != end; entry.increment(error)) {
@@ -66,9 +67,9 @@ void reap_dead(Fabric& fabric) {
   fabric.for_each_process([&](ProcessId id) {
     ProcessSlot& slot = fabric.header().processes[id.slot()];
     if (fabric.is_alive(id) || has_live_accessor(fabric, id) || !try_take(slot.reaping)) return;
-    if (slot.tenant == id) {
+    if (slot.registered == id) {
       release(fabric, id);
-      slot.tenant = ProcessId{};
+      slot.registered = ProcessId{};
     }
     pthread_mutex_unlock(&slot.reaping);
   });

@@ -12,7 +12,8 @@ inline constexpr PortId kWirePort;
 inline constexpr uint32_t kPortOwnerSlot = kMaxProcesses - 1;
 
 inline ProcessId port_owner(const Fabric& fabric) {
-  return fabric.has_wire() ? fabric.header().processes[kPortOwnerSlot].tenant.load() : ProcessId{};
+  return fabric.has_wire() ? fabric.header().processes[kPortOwnerSlot].registered.load()
+                           : ProcessId{};
 }
 
 // Whether packets to that GID take the wire. Groups stay on the machine.

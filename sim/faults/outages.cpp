@@ -4,6 +4,9 @@
 #include <vector>
 
 #include "sim/fabric/hosts.h"
+#include "sim/faults/actions.h"
+#include "sim/log/notes.h"
+#include "sim/os/text.h"
 #include "sim/process/events.h"
 
 namespace sv::sim {
@@ -64,10 +67,20 @@ HostRecord* host_at(Fabric& fabric, PortId port) {
   return port == PortId{static_cast<uint16_t>(host.config.first_device)} ? &host : nullptr;
 }
 
+// Its processes would otherwise seem to have been killed or stopped for no reason.
+void explain_to_host(Fabric& fabric, uint32_t host, std::string_view fate, const Rule& rule) {
+  fabric.for_each_process([&](ProcessId id) {
+    if (!fabric.is_alive(id) || fabric.process(id).host != host) return;
+    note(fabric, {.owner = id, .injected = true},
+         concat("host ", fabric.host_name(host), " ", fate, ": ", injected_by(rule).text));
+  });
+}
+
 void hold_crashed(Fabric& fabric, PortId port, const Rule* holder) {
   HostRecord* const host = host_at(fabric, port);
   const bool is_held = holder != nullptr;
   if (host == nullptr || host->has_crashed.exchange(is_held) == is_held || !is_held) return;
+  explain_to_host(fabric, fabric.host_of(port.device), "crashed", *holder);
   ++host->crashes;
   signal_host(fabric, fabric.host_of(port.device), SIGKILL);
 }
@@ -76,6 +89,7 @@ void hold_frozen(Fabric& fabric, PortId port, const Rule* holder) {
   HostRecord* const host = host_at(fabric, port);
   const bool is_held = holder != nullptr;
   if (host == nullptr || host->is_frozen.exchange(is_held) == is_held) return;
+  if (is_held) explain_to_host(fabric, fabric.host_of(port.device), "froze", *holder);
   signal_host(fabric, fabric.host_of(port.device), is_held ? SIGSTOP : SIGCONT);
 }
 

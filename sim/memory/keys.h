@@ -23,7 +23,7 @@ struct alignas(kCacheLine) KeyEntry {
   hw::Qpn qpn;  // that a type 2 window is bound to
   uint16_t access;
   KeyKind kind;
-  std::atomic<bool> scattered;  // a receive into it has ridden in a CQE
+  std::atomic<bool> scattered;  // a receive into it has been scattered to a CQE
   Ref<Pin> pin;                 // if its pages are pinned
   uint64_t iova;
   uint64_t length;

@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 
 #include <array>
-#include <csignal>
 #include <cstring>
 
 #include "sim/os/text.h"
@@ -40,10 +39,7 @@ long use_name(long bind_or_connect, const Descriptor& socket, const Descriptor& 
     return use_address(bind_or_connect, socket, address_of(through_proc + "/" + name));
   }
   const sockaddr_un address = address_of(name);
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const SignalsBlocked blocked;
   const long child = call(SYS_clone, 0, 0, 0, 0, 0);
   if (child == 0) {
     const long entered = call(SYS_fchdir, folder.get());
@@ -51,7 +47,6 @@ long use_name(long bind_or_connect, const Descriptor& socket, const Descriptor& 
   }
   int status = 0;
   if (child > 0) call(SYS_wait4, child, &status, __WCLONE, nullptr);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return child < 0 ? child : -WEXITSTATUS(status);
 }
 
@@ -75,12 +70,12 @@ Descriptor listen_for_descriptor(const Descriptor& folder, const std::string& na
   return result == 0 ? move_out_of_the_way(std::move(socket)) : Descriptor(result);
 }
 
-Descriptor receive_descriptor(const Descriptor& socket, std::chrono::nanoseconds wait) {
-  pollfd readable{.fd = socket.get(), .events = POLLIN};
+Descriptor receive_descriptor(int socket, std::chrono::nanoseconds wait) {
+  pollfd readable{.fd = socket, .events = POLLIN};
   timespec timeout{.tv_sec = 0, .tv_nsec = wait.count()};
   call(SYS_ppoll, &readable, 1, &timeout, nullptr, 0);
   Message message;
-  if (call(SYS_recvmsg, socket.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0) return {};
+  if (call(SYS_recvmsg, socket, &message.header, MSG_CMSG_CLOEXEC) <= 0) return {};
   const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return {};
   int passed = -1;

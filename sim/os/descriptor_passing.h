@@ -6,7 +6,7 @@
 namespace sv::sim::os {
 
 Descriptor listen_for_descriptor(const Descriptor& folder, const std::string& name);
-Descriptor receive_descriptor(const Descriptor& socket, std::chrono::nanoseconds wait);
+Descriptor receive_descriptor(int socket, std::chrono::nanoseconds wait);
 void send_descriptor(const Descriptor& folder, const std::string& name, const Descriptor& passed);
 
 // For one that is kept: programs count on getting the lowest free numbers themselves.

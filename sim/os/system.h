@@ -2,6 +2,7 @@
 // and the sanitizers interpose on them. Each gives a negated errno and leaves errno alone.
 #pragma once
 
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -40,6 +41,18 @@ class SignalsBlocked {
 
  private:
   sigset_t saved_{};
+};
+
+// Around library calls that are cancellation points.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(saved_, nullptr); }
+
+ private:
+  int saved_ = 0;
 };
 
 template <class... Arguments>

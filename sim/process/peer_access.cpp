@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 constexpr uint64_t kMarks = AccessSlot::kRevoked | AccessSlot::kQuarantined;
 constexpr int kSpins = 200;
 constexpr Duration kFirstLook = 1ms;
+constexpr Duration kLongestRound = 50ms;  // past this we were stopped ourselves
 constexpr Duration kDyingCopy = 100ms;    // a killed thread finishes the pages that it has pinned
 constexpr Duration kLongestCopy = 20s;    // past this, the slot is damaged
 constexpr Duration kUnseenAccessor = 2s;  // frozen, or in a PID namespace that we cannot look into
@@ -20,7 +21,7 @@ enum class Running : uint8_t { no, yes, unknown };
 
 ProcessId accessor_in(uint64_t state) { return ProcessId(state & AccessSlot::kAccessorMask); }
 
-// A thread stops only outside system calls, so a stopped one is not in the middle of a copy.
+// A thread stops only outside system calls, and a stop ends a copy through a mapping.
 Running is_running(const Fabric& fabric, ProcessId target, ProcessId accessor, Copier copier) {
   const ProcessRecord& record = fabric.process(accessor);
   if (record.pid_namespace != fabric.process(target).pid_namespace) return Running::unknown;
@@ -46,9 +47,10 @@ bool wait_for(const Fabric& fabric, ProcessId target, AccessSlot& slot, uint64_t
     os::relax();
   }
   const ProcessId accessor = accessor_in(state);
-  const Time start = os::monotonic_time();
-  while (!has_left()) {
-    const Duration waited = os::monotonic_time() - start;
+  Duration waited{};
+  for (Time last = os::monotonic_time(); !has_left();) {
+    const Time now = os::monotonic_time();
+    waited += std::min(now - std::exchange(last, now), kLongestRound);
     const bool alive = fabric.is_alive(accessor);
     const auto is_still = [&] {
       const Running running = is_running(fabric, target, accessor, slot.last_copier);

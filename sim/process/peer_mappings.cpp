@@ -50,6 +50,7 @@ std::byte* PeerMappings::find(const iovec& remote, bool writing) {
 
 PeerMappings::Known PeerMappings::learn(Range bytes) {
   const os::ErrnoKeeper keeper;
+  const os::Uncancellable uncancellable;
   MappingReader mappings({0, UINT64_MAX},
                          concat("/proc/", fabric_.process(peer_).thread, "/maps").c_str());
   std::optional<Mapping> mapping = mappings.next();
@@ -70,7 +71,8 @@ PeerMappings::Known PeerMappings::learn(Range bytes) {
                                     PROT_READ | (mapping->writable ? PROT_WRITE : 0), MAP_SHARED,
                                     file.get(), mapping->offset);
   if (start < 0) return {mapping->range};
-  os::call(SYS_madvise, start, range.length(), MADV_DONTDUMP);
+  for (const int advice : {MADV_DONTDUMP, MADV_DONTFORK})
+    os::call(SYS_madvise, start, range.length(), advice);
   return {range, reinterpret_cast<std::byte*>(start), mapping->writable};
 }
 

@@ -228,15 +228,16 @@ std::shared_ptr<PeerMemory::MemoryFile> PeerMemory::file_of(ProcessId target) {
 }
 
 os::Descriptor PeerMemory::ask_for_file(ProcessId target) {
-  os::Descriptor& socket = open_requests_[target.value()];
-  const bool is_new = !socket;
+  std::optional<os::KeptFile>& socket = open_requests_[target.value()];
+  const bool is_new = !socket || !socket->is_intact();
   if (is_new) {
-    socket = os::listen_for_descriptor(fabric_.shared_folder().open(".", O_PATH),
-                                       socket_name(self_, target));
-    fabric_.process(target).memory_requests[self_.slot() / 64] |= uint64_t{1} << self_.slot() % 64;
-    fabric_.wake(target);
+    socket.emplace(os::listen_for_descriptor(fabric_.shared_folder().open(".", O_PATH),
+                                             socket_name(self_, target)));
   }
-  os::Descriptor file = os::receive_descriptor(socket, is_new ? kAnswerWait : Duration{});
+  // Each time, as the target may have been unable to answer.
+  fabric_.process(target).memory_requests[self_.slot() / 64] |= uint64_t{1} << self_.slot() % 64;
+  fabric_.wake(target);
+  os::Descriptor file = os::receive_descriptor(socket->get(), is_new ? kAnswerWait : Duration{});
   if (file) open_requests_.erase(target.value());
   return file;
 }
@@ -246,7 +247,8 @@ void PeerMemory::answer_requests() {
   for (size_t word = 0; word < requests.size(); ++word) {
     for (uint64_t bits = requests[word] != 0 ? requests[word].exchange(0) : 0; bits != 0;
          bits &= bits - 1) {
-      const ProcessId asker = fabric_.header().processes[word * 64 + std::countr_zero(bits)].tenant;
+      const ProcessId asker =
+          fabric_.header().processes[word * 64 + std::countr_zero(bits)].registered;
       const os::Descriptor memory = another_of(own_memory_);
       if (memory) {
         os::send_descriptor(fabric_.shared_folder().open(".", O_PATH), socket_name(asker, self_),

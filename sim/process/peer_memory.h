@@ -68,7 +68,7 @@ class PeerMemory {
   std::array<Mapped, 64> mapped_;  // by slot, for the first of those that share a place
   std::mutex mutex_;
   std::map<uint32_t, std::shared_ptr<MemoryFile>> files_;  // by process id
-  std::map<uint32_t, os::Descriptor> open_requests_;
+  std::map<uint32_t, std::optional<os::KeptFile>> open_requests_;
 };
 
 }  // namespace sv::sim

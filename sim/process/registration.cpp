@@ -103,16 +103,16 @@ ProcessId register_process(Fabric& fabric) {
   const Self& self = describe_self(fabric);
   for (uint32_t index = 0; index < (fabric.has_wire() ? kPortOwnerSlot : kMaxProcesses); ++index) {
     ProcessSlot& slot = header.processes[index];
-    if (slot.tenant.load() || !try_take(slot.life)) continue;
+    if (slot.registered.load() || !try_take(slot.life)) continue;
     std::unique_ptr<pthread_mutex_t, int (*)(pthread_mutex_t*)> held(&slot.life,
                                                                      pthread_mutex_unlock);
-    if (slot.tenant.load()) continue;
-    const ProcessId id(index, slot.tenants++);
+    if (slot.registered.load()) continue;
+    const ProcessId id(index, slot.registrations++);
     fill_record(fabric, id, self);
     uint32_t used = header.process_slots_used;
     while (used <= index && !header.process_slots_used.compare_exchange_weak(used, index + 1)) {
     }
-    slot.tenant = id;
+    slot.registered = id;
     std::ignore = held.release();
     return id;
   }
@@ -122,9 +122,9 @@ ProcessId register_process(Fabric& fabric) {
 ProcessId register_port_owner(Fabric& fabric) {
   ProcessSlot& slot = fabric.header().processes[kPortOwnerSlot];
   if (!try_take(slot.life)) refuse(EEXIST, "the port has an owner already");
-  const ProcessId id(kPortOwnerSlot, slot.tenants++);
+  const ProcessId id(kPortOwnerSlot, slot.registrations++);
   fill_record(fabric, id, {getpid(), 0, map_guard_page()});
-  slot.tenant = id;
+  slot.registered = id;
   return id;
 }
 

@@ -106,10 +106,8 @@ void end(Running* running) {
   std::thread thread = std::move(running->thread);
   running->service.stop();
   if (thread.get_id() == std::this_thread::get_id()) return thread.detach();
-  int cancellable = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+  const os::Uncancellable uncancellable;
   thread.join();
-  pthread_setcancelstate(cancellable, nullptr);
 }
 
 std::shared_ptr<Process> start() {

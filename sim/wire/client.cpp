@@ -21,7 +21,7 @@ os::Descriptor ask_for_socket(const Process& process) {
   for (int tries = 0; tries < kTries && mailbox && fabric.is_alive(owner); ++tries) {
     process.record().wants_socket = true;
     fabric.wake(owner);
-    if (os::Descriptor socket = os::receive_descriptor(mailbox, Process::kTick))
+    if (os::Descriptor socket = os::receive_descriptor(mailbox.get(), Process::kTick))
       return os::move_out_of_the_way(std::move(socket));
   }
   return {};

@@ -28,7 +28,8 @@ bool wait_until(auto is_done) {
 // The right to take packets, so that they keep their order.
 class Lease {
  public:
-  explicit Lease(WireRecord& wire) : word_(wire.taken_at) {
+  Lease(WireRecord& wire, Time& since) : word_(wire.taken_at), since_(since) {
+    since_ = os::monotonic_time();
     Time held = word_;
     is_ours_ = (held == Time{} || since_ - held > kPatience) &&
                word_.compare_exchange_strong(held, since_);
@@ -43,7 +44,7 @@ class Lease {
 
  private:
   std::atomic<Time>& word_;
-  Time since_ = os::monotonic_time();
+  Time& since_;
   bool is_ours_;
 };
 
@@ -64,11 +65,17 @@ Receiver::Receiver(Process& process, Port& port, std::function<void()> hand_over
       port_(port),
       hand_over_(std::move(hand_over)),
       egress_(fabric_, port),
-      requests_(process, egress_) {}
+      requests_(process, egress_, [this] { renew_lease(); }) {}
+
+void Receiver::renew_lease() {
+  const Time now = os::monotonic_time();
+  if (Time ours = leased_at_; fabric_.header().wire.taken_at.compare_exchange_strong(ours, now))
+    leased_at_ = now;
+}
 
 Receiver::Turn Receiver::take_turn() {
   const int socket = port_.socket();
-  const Lease lease(fabric_.header().wire);
+  const Lease lease(fabric_.header().wire, leased_at_);
   if (!lease) return Turn::refused;
   const std::span<const Datagrams> batch = arrivals_.receive(socket);
   if (batch.empty()) return Turn::idle;

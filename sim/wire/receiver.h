@@ -33,6 +33,7 @@ class Receiver {
   RemoteRequests& requests() { return requests_; }
 
  private:
+  void renew_lease();
   bool admit(const ib::Flow& flow, std::span<const std::byte> bytes);
   bool take_mad(const ib::Packet& packet, const ib::Flow& flow);
   void take_response(ProcessId owner, hw::Qpn qpn, std::span<const std::byte> bytes);
@@ -51,6 +52,7 @@ class Receiver {
   Egress egress_;
   RemoteRequests requests_;
   std::vector<ProcessId> to_wake_;
+  Time leased_at_ = kNever;
   bool owes_acks_ = false;
 
   // Packets in a row from the middle of a message, which are copied at once.

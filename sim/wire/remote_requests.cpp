@@ -139,6 +139,7 @@ void RemoteRequests::read_in_parts(ib::Packet request, net::Envelope envelope) {
     }
     answer(part, request.bth.destination, envelope);
     if (has_failed) return;
+    go_on_();
     request.bth.psn = request.bth.psn + part.count;
   }
 }

@@ -10,8 +10,9 @@ namespace sv::sim::wire {
 // Not thread-safe.
 class RemoteRequests {
  public:
-  RemoteRequests(Process& process, Egress& egress)
-      : process_(process), egress_(egress), router_(process, {}) {}
+  // `go_on` is called now and then during a long response.
+  RemoteRequests(Process& process, Egress& egress, std::function<void()> go_on)
+      : process_(process), egress_(egress), go_on_(std::move(go_on)), router_(process, {}) {}
 
   // Rules count and hold packets in the process that applies them, so only one may while this
   // holds.
@@ -45,6 +46,7 @@ class RemoteRequests {
 
   Process& process_;
   Egress& egress_;
+  const std::function<void()> go_on_;
   net::Router router_;
   std::map<uint32_t, Lanes> lanes_;  // by QP number
   ib::Bytes fetched_ = ib::Bytes(64 << 10);

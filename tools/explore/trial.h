@@ -47,13 +47,13 @@ inline constexpr auto kTrialKinds = std::to_array<TrialKindInfo>({
     {"profile", true, "all devices are alike"},
     {"gid", true, "all GID tables are alike"},
     {"custom", true, "adapters keep a custom"},
-    {"wr", false, "this WR cannot fail in this way"},
-    {"call", false, "this call cannot fail"},
-    {"cm", false, "this step of a connection cannot fail"},
-    {"recv", false, "this receive cannot fail"},
+    {"wr", false, "this WR cannot fail in this way, or handles that wrongly"},
+    {"call", false, "this call cannot fail, or handles that wrongly"},
+    {"cm", false, "this step of a connection cannot fail, or handles that wrongly"},
+    {"recv", false, "this receive cannot fail, or handles that wrongly"},
     {"device", false, "the device and its link stay as they are"},
     {"peer", false, "its peers keep running"},
-    {"infallible", false, "this call cannot fail"},
+    {"infallible", false, "this call cannot fail, or handles that wrongly"},
 });
 
 inline const TrialKindInfo& info(TrialKind kind) { return kTrialKinds[static_cast<size_t>(kind)]; }

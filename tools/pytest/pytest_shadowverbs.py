@@ -132,7 +132,8 @@ def _run_on_fabric(item: pytest.Item) -> list[pytest.TestReport]:
                 stderr=account,
             )
             account.seek(0)
-            said = account.read()
+            # That line would repeat the inner pytest, whose folders are gone.
+            said = "".join(line for line in account if "; to repeat: " not in line)
         restore = item.config.hook.pytest_report_from_serializable
         lines = saved.read_text().splitlines()
     reports = [restore(config=item.config, data=json.loads(line)) for line in lines]

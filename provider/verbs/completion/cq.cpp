@@ -33,7 +33,7 @@ class Cq::CarefulLanding {
         reader_(cq.reader_),
         usual_(std::exchange(reader_.may_land, [&cq](uint64_t address, uint32_t length) {
           if (cq.watch_) cq.watch_->owned().lift_poison({address, address + length});
-          return sim::os::is_mapped(address, length);
+          return sim::os::is_accessible(address, length, true);
         })) {}
   ~CarefulLanding() { reader_.may_land = std::move(usual_); }
 
@@ -135,7 +135,7 @@ int Cq::take(int budget, ibv_wc* completions, sim::Time* time) {
   shadow_.poll(reader_, budget - made, [&](const shadow::Completion& completion) {
     fill(completion, behaviour_.error_fields, completions[made++]);
     if (behaviour_.poison_undefined) [[unlikely]]
-      poison_undefined(tenants_[completion.member].device.qp, completions[made - 1]);
+      poison_undefined(queues_[completion.member].device.qp, completions[made - 1]);
     if (time != nullptr) *time = time_of(completion);
     account_for(completion);
   });
@@ -160,21 +160,21 @@ uint32_t Cq::take_saved(uint32_t budget, ibv_wc* completions, sim::Time* time) {
 }
 
 void Cq::account_for(const shadow::Completion& completion) {
-  const CqTenant& tenant = tenants_[completion.member];
-  if (tenant.is_shared) {
-    ++*tenant.retired;
+  const AttachedQueue& attached = queues_[completion.member];
+  if (attached.is_shared) {
+    ++*attached.retired;
   } else {
-    tenant.retired->store(completion.end.value(), std::memory_order_relaxed);
+    attached.retired->store(completion.end.value(), std::memory_order_relaxed);
   }
   if (fabric().is_recording()) [[unlikely]]
-    observe(completion, tenant);
+    observe(completion, attached);
 }
 
-void Cq::observe(const shadow::Completion& completion, const CqTenant& tenant) {
-  if (tenant.checks != nullptr) tenant.checks->note_completion(completion);
-  if (tenant.receives != nullptr) tenant.receives->note_completion(completion);
-  if (tenant.share != nullptr) room_.give_back(*tenant.share, 1);
-  const sim::QpContext* qp = tenant.device.qp;
+void Cq::observe(const shadow::Completion& completion, const AttachedQueue& attached) {
+  if (attached.checks != nullptr) attached.checks->note_completion(completion);
+  if (attached.receives != nullptr) attached.receives->note_completion(completion);
+  if (attached.share != nullptr) room_.give_back(*attached.share, 1);
+  const sim::QpContext* qp = attached.device.qp;
   if (qp == nullptr || !fabric().records(sim::Recording::events)) return;
   const hw::Cqe* cqe = completion.is_send ? nullptr : completion.cqe;
   const auto& posted = completion.is_send ? qp->requester.posted : fabric().at(qp->receives).posted;
@@ -185,7 +185,7 @@ void Cq::observe(const shadow::Completion& completion, const CqTenant& tenant) {
        .opcode = cqe != nullptr ? cqe->opcode : completion.opcode,
        .status = static_cast<uint8_t>(completion.status),
        .length = cqe != nullptr ? cqe->length : completion.length,
-       .depth = posted - *tenant.retired,
+       .depth = posted - *attached.retired,
        .wr_id = completion.wr_id});
 }
 
@@ -238,33 +238,34 @@ void Cq::moderate(uint16_t count, sim::Duration period) {
   reader_.context().moderation_count = period != sim::Duration{} ? count : 0;
 }
 
-void Cq::attach(CqTenant tenant) {
+void Cq::attach(AttachedQueue attached) {
   const std::lock_guard lock(mutex_);
-  const auto [member, generation] = shadow_.attach(*tenant.queue);
-  sim::CqBinding& binding = *tenant.device.binding;
+  const auto [member, generation] = shadow_.attach(*attached.queue);
+  sim::CqBinding& binding = *attached.device.binding;
   binding.cq = reader_.ref();
   binding.member = member;
   binding.generation = generation;
-  reader_.attach(member, tenant.device);
-  if (member >= tenants_.size()) tenants_.resize(member + 1);
-  tenants_[member] = std::move(tenant);
+  reader_.attach(member, attached.device);
+  if (member >= queues_.size()) queues_.resize(member + 1);
+  queues_[member] = std::move(attached);
 }
 
 void Cq::purge(uint32_t member) {
-  const CqTenant& tenant = tenants_[member];
+  const AttachedQueue& attached = queues_[member];
   reader_.purge(member, [&](const hw::Cqe& cqe) {
-    tenant.queue->purge(cqe);
-    if (!tenant.is_shared) return;
-    *tenant.retired += cqe.completions;
-    if (tenant.receives != nullptr && cqe.key != hw::kNoSlot) tenant.receives->note_purge(cqe.key);
+    attached.queue->purge(cqe);
+    if (!attached.is_shared) return;
+    *attached.retired += cqe.completions;
+    if (attached.receives != nullptr && cqe.key != hw::kNoSlot)
+      attached.receives->note_purge(cqe.key);
   });
-  if (tenant.share != nullptr) room_.give_back(*tenant.share, UINT32_MAX);
+  if (attached.share != nullptr) room_.give_back(*attached.share, UINT32_MAX);
 }
 
 void Cq::reset(sim::CqBinding& binding) {
   const CarefulLanding careful(*this);
   purge(binding.member);
-  const std::lock_guard posting(*tenants_[binding.member].posting);
+  const std::lock_guard posting(*queues_[binding.member].posting);
   binding.generation = shadow_.reset(binding.member).generation;
   binding.lost_cqe = false;
   reader_.end_poll(shadow_.take_freed_room());
@@ -276,7 +277,7 @@ void Cq::detach(const sim::CqBinding& binding) {
   shadow_.detach(binding.member);
   reader_.detach(binding.member);
   reader_.end_poll(shadow_.take_freed_room());
-  tenants_[binding.member] = {};
+  queues_[binding.member] = {};
 }
 
 void Cq::terminate(const sim::CqBinding& binding) {

@@ -17,7 +17,7 @@
 namespace sv::provider {
 
 // A work queue as its CQ knows it.
-struct CqTenant {
+struct AttachedQueue {
   shadow::WorkQueue* queue = nullptr;
   sim::CqMember device;
   std::mutex* posting = nullptr;             // the poster's lock, if RESET must keep it out
@@ -66,15 +66,15 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   void resize(uint32_t capacity);
   void moderate(uint16_t count, sim::Duration period);
 
-  // For its queues. The first fills in the tenant's binding, which names it from then on.
-  void attach(CqTenant tenant);
+  // For its queues. The first fills in its binding, which names it from then on.
+  void attach(AttachedQueue attached);
   void reset(sim::CqBinding& binding);
   void detach(const sim::CqBinding& binding);
   void terminate(const sim::CqBinding& binding);
   // Makes all the completions that there are and keeps them for later polls, so that they outlive
   // their queue or their slots.
   void save_completions(const sim::CqBinding& binding);
-  // The bytes that ride in CQEs reach their buffers.
+  // The bytes that were scattered to CQEs reach their buffers.
   void land_payloads();
 
   CqRoom& room() { return room_; }
@@ -117,7 +117,7 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   int take(int budget, ibv_wc* completions, sim::Time* time);
   uint32_t take_saved(uint32_t budget, ibv_wc* completions, sim::Time* time);
   void account_for(const shadow::Completion& completion);
-  void observe(const shadow::Completion& completion, const CqTenant& tenant);
+  void observe(const shadow::Completion& completion, const AttachedQueue& attached);
   sim::Time time_of(const shadow::Completion& completion) const;
   void purge(uint32_t member);
 
@@ -136,7 +136,7 @@ class Cq final : public ObjectOf<Cq, abi::verbs_cq> {
   std::mutex mutex_;
   sim::CqReader reader_;
   shadow::CompletionQueue shadow_;
-  std::vector<CqTenant> tenants_;  // by member
+  std::vector<AttachedQueue> queues_;  // by member
   std::atomic<bool> has_leftovers_ = false;
   std::atomic<bool> was_armed_for_solicited_ = false;
   std::atomic<uint32_t> fruitful_polls_ = 0;

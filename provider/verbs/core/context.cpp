@@ -148,19 +148,19 @@ void Context::refuse_as_busy(const Object& used) const {
 
 void Context::destroy(uint32_t handle, const Object* object, std::string_view kind) {
   std::unique_lock lock(table_mutex());
-  std::shared_ptr<Object> doomed = find(handle, object, kind, ENOENT);
-  const bool is_inherited = doomed->process().is_inherited();
+  std::shared_ptr<Object> leaving = find(handle, object, kind, ENOENT);
+  const bool is_inherited = leaving->process().is_inherited();
   if (!is_inherited) {
-    if (doomed->users != 0) refuse_as_busy(*doomed);
-    doomed->check_unused();
+    if (leaving->users != 0) refuse_as_busy(*leaving);
+    leaving->check_unused();
   }
   objects_.erase(handle);
   const bool was_listed = listed_[kind].erase(handle) != 0;
   lock.unlock();
-  if (is_inherited) return leave_alone(std::move(doomed));
-  doomed->take_leave();
+  if (is_inherited) return leave_alone(std::move(leaving));
+  leaving->take_leave();
   // A caller of all() may still have it, and what it uses must be free when the verb returns.
-  while (was_listed && doomed.use_count() > 1) sim::os::yield();
+  while (was_listed && leaving.use_count() > 1) sim::os::yield();
 }
 
 // The program may have passed one that it has already destroyed, so it is only compared.

@@ -21,7 +21,7 @@ class Region final : public ObjectOf<Region, abi::verbs_mr> {
   ~Region() override;
 
   const sim::Region& description() const { return description_; }
-  bool is_in_device_memory() const { return static_cast<bool>(backing_); }
+  bool has_backing() const { return static_cast<bool>(backing_); }
 
   // The keys stay the same. With no `pd`, so does the domain.
   void redefine(Use<Pd> pd, const sim::Region& region, bool pins_anew);

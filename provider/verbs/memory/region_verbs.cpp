@@ -54,8 +54,8 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, uint64_t iova, int acce
 int rereg_mr(abi::verbs_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int access) {
   return perform(mr->mr.context, Verb::ibv_rereg_mr, [&](Context& context) {
     const Use<Region> region = context.use_own<Region>(&mr->mr);
-    if (region->is_in_device_memory())
-      sim::refuse(EINVAL, "a region of device memory cannot be changed");
+    if (region->has_backing())
+      sim::refuse(EINVAL, "a region of device memory or of a dma-buf cannot be changed");
     sim::Region wanted = region->description();
     if ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0) {
       wanted.iova = wanted.address = reinterpret_cast<uint64_t>(address);

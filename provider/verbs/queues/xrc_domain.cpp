@@ -58,6 +58,7 @@ XrcDomain::~XrcDomain() {
 }
 
 bool XrcDomain::exists(const std::string& tag) const {
+  const sim::os::Uncancellable uncancellable;
   bool found = false;
   for (const auto& entry : std::filesystem::directory_iterator(fabric().shared_folder().path())) {
     const std::string name = entry.path().filename();

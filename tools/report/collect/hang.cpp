@@ -155,6 +155,9 @@ std::vector<ThreadGroup> folded(std::span<const Thread> threads) {
                         .stack = thread.stack});
       if (thread.stack.empty())
         groups.back().activity += " (its stack cannot be read: ptrace was refused)";
+      // A shell's frames say nothing about the hang.
+      if (thread.who.process == 0 && thread.activity == Activity::awaiting_child)
+        groups.back().stack.clear();
     }
     ThreadGroup& group = groups[place->second];
     ++group.count;
