@@ -34,12 +34,12 @@ bool CqWriter::use_spare_slots(uint32_t needed) {
   return true;
 }
 
-CqWriter::Room CqWriter::claim_spare_slot() {
+bool CqWriter::claim_spare_slot() {
   constexpr int kTries = 6;  // each fails only by a race, or slowly on a damaged ring
   for (int tries = 0; tries < kTries && use_spare_slots(1); ++tries) {
-    if (try_claim()) return Room::found;
+    if (try_claim()) return true;
   }
-  return find_no_room();
+  return false;
 }
 
 CqWriter::Room CqWriter::find_no_room() {

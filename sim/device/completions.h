@@ -38,8 +38,11 @@ class CqWriter {
       if (!use_spare_slots(completions)) return find_no_room();
       ring_.charge(completions - 1);
     }
-    return try_claim() ? Room::found : claim_spare_slot();
+    return try_claim() || claim_spare_slot() ? Room::found : find_no_room();
   }
+  // The steps of claim(), for a writer that must know that it still has a right to overrun the CQ.
+  bool claim_spare_slot();
+  Room find_no_room();
   // For one completion; a full CQ is left as it is.
   bool try_claim() {
     const auto position = cq_.overrun ? std::nullopt : ring_.claim(writer_);
@@ -58,8 +61,6 @@ class CqWriter {
 
  private:
   bool use_spare_slots(uint32_t needed);
-  Room claim_spare_slot();
-  Room find_no_room();
 
   Fabric& fabric_;
   const ProcessId writer_;

@@ -228,10 +228,10 @@ bool Ingress::write_cqe(ibv_wc_status status, uint32_t length) {
                     .has_grh = is_datagram ? envelope_.path.global : behaviour().grh_flag_on_rc};
   CqWriter writer(fabric_, access_.accessor().id(), home_->target(), *completions_);
   if (is_revoked()) return false;
-  const bool has_place = writer.try_claim();
+  const bool has_place = writer.try_claim() || writer.claim_spare_slot();
   // While we were stopped, another sender may have filled the CQ with this very receive.
   if (!has_place && is_revoked()) return false;
-  const CqWriter::Room room = has_place ? CqWriter::Room::found : writer.claim();
+  const CqWriter::Room room = has_place ? CqWriter::Room::found : writer.find_no_room();
   if (room == CqWriter::Room::overrun) {
     fail_with_event(fabric_, access_.target(), qp_, IBV_EVENT_QP_FATAL, {"its CQ has overrun"});
   }
