@@ -1,7 +1,7 @@
 #include "provider/checks/leaks.h"
 
+#include <boost/range/adaptor/reversed.hpp>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "provider/checks/finding.h"
@@ -53,7 +53,7 @@ void LeakWatch::report(std::string_view when) const {
   std::vector<Site> sites;
   std::map<uint64_t, size_t> places;
   const std::vector<Leak> leaks = census_();
-  for (const auto& [kind, provenance] : leaks | std::views::reverse) {
+  for (const auto& [kind, provenance] : boost::adaptors::reverse(leaks)) {
     const size_t place =
         places.try_emplace(provenance.made_at.bits(), std::min(sites.size(), kMostSites))
             .first->second;

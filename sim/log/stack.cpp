@@ -79,7 +79,7 @@ struct KnownStack {
   std::array<ReturnSlot, 28> slots;
 
   // Innermost first: a slot is read only if the frames below it are as they were, so it exists.
-  [[gnu::no_sanitize("address", "thread")]] bool is_current() const {
+  __attribute__((no_sanitize("address", "thread"))) bool is_current() const {
     for (size_t index = 0; index < slot_count; ++index) {
       if (*slots[index].place != slots[index].address) return false;
     }
@@ -103,8 +103,8 @@ struct Walk {
   const uintptr_t* bottom = nullptr;
   bool in_program = false;
 
-  [[gnu::no_sanitize("address", "thread")]] void note_slot(uintptr_t address,
-                                                           const uintptr_t* top) {
+  __attribute__((no_sanitize("address", "thread"))) void note_slot(uintptr_t address,
+                                                                   const uintptr_t* top) {
     constexpr ptrdiff_t kLargestFrame = 1 << 17;
     if (known == nullptr || (top <= bottom && known->slot_count == 0)) return;
     const uintptr_t* place = top - bottom > kLargestFrame ? bottom : top;

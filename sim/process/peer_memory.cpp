@@ -109,9 +109,10 @@ size_t PeerMemory::copy_by_mapping(const PeerAccess& access, Way way, PieceList 
                                    PieceList remote) {
   const ProcessId target = access.target();
   if (!os::has_guarded_copy() || way == Way::to_target_at_once || !can_call_on(target)) return 0;
-  auto& [mutex, mappings] = mapped_[target.slot() % mapped_.size()];
-  const std::unique_lock lock(mutex, std::try_to_lock);
+  Mapped& place = mapped_[target.slot() % mapped_.size()];
+  const std::unique_lock lock(place.mutex, std::try_to_lock);
   if (!lock) return 0;
+  std::optional<PeerMappings>& mappings = place.mappings;
   if (!mappings) mappings.emplace(fabric_, target, maps_any_file_);
   if (mappings->peer() != target) return 0;
   size_t done = 0;

@@ -116,7 +116,7 @@ class Diagnosis {
     });
     std::vector<Ending> crashes = endings_;
     const auto is_sigpipe = [](const Ending& crash) { return crash.signal == "SIGPIPE"; };
-    std::ranges::stable_partition(crashes, std::not_fn(is_sigpipe));
+    std::stable_partition(crashes.begin(), crashes.end(), std::not_fn(is_sigpipe));
     for (const Ending& crash : crashes) {
       if (!crash.has_crashed()) continue;
       if (is_sigpipe(crash) && (has_peer_given_up() || (has_peer_ended && !trial_.is_legal)))

@@ -1,8 +1,8 @@
 #include "tools/report/reporter.h"
 
+#include <boost/range/adaptor/reversed.hpp>
 #include <csignal>
 #include <cstdio>
-#include <ranges>
 
 #include "sim/os/text.h"
 #include "tools/cli/error.h"
@@ -50,7 +50,7 @@ std::string first_cause(const Report& report) {
     for (const Remark& remark : report.explanations) {
       if (remark.kind == "failure" || remark.injected) consider(remark);
     }
-    for (const Remark& remark : report.explanations | std::views::reverse) {
+    for (const Remark& remark : boost::adaptors::reverse(report.explanations)) {
       if (first == nullptr && !remark.went_on) first = &remark;
     }
   }

@@ -39,7 +39,7 @@ std::vector<Trial> plan_trials(const Trace& base, const Report& first_run,
   std::vector<Trial> faults = in_rounds(list, {{add_faults}, {add_more_faults}});
   // These are made only when asked for, and must not take the turns of those that always are.
   const auto is_usual = [](const Trial& trial) { return trial.kind != TrialKind::infallible; };
-  std::ranges::stable_partition(faults, is_usual);
+  std::stable_partition(faults.begin(), faults.end(), is_usual);
   return interleaved(std::move(timings), std::move(faults));
 }
 

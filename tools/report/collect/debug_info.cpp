@@ -4,9 +4,9 @@
 #include <elfutils/libdwfl.h>
 
 #include <boost/core/demangle.hpp>
+#include <boost/range/adaptor/reversed.hpp>
 #include <cstring>
 #include <filesystem>
-#include <ranges>
 
 #include "sim/os/text.h"
 
@@ -127,7 +127,7 @@ CallStack source_frames(Dwfl_Module* module, Dwarf_Addr address, const StackFram
   find_functions(*unit, address - bias, functions);
   if (functions.empty()) return {frame};
   CallStack frames;
-  for (Dwarf_Die& function : functions | std::views::reverse) {
+  for (Dwarf_Die& function : boost::adaptors::reverse(functions)) {
     frame.function = name_of(function);
     frame.takes_text = takes_text(function);
     if (frame.line != 0) frame.position = frame.line - number_of(function, DW_AT_decl_line);
