@@ -88,9 +88,20 @@ both() {
 }
 alike() { both "$1" "$1 ${2:-{\}}"; }
 
-reliable_programs() {
+# lose KIND: 1% of such packets, each way.
+lose() {
+  local rule='"on": "packet", "probability": 0.01, "do": "drop", "optional": true'
+  options=(--trace "{\"version\": 1, \"faults\": [
+    {$rule, \"match\": {\"direction\": \"out\", \"kind\": $1}},
+    {$rule, \"match\": {\"direction\": \"in\", \"kind\": $1}}]}")
+}
+
+pingpong_programs() {
   alike 'ibv_rc_pingpong -g 1 -c -n 200 -s 10000'
   alike 'ibv_srq_pingpong -g 1 -c -n 200 -q 4'
+}
+
+reliable_programs() {
   for test in send write read; do alike "ib_${test}_bw -F -x 1 -n 50 -u 17"; done
   alike 'ib_atomic_bw -F -x 1 -n 200 -u 17'
   both 'rping -s -V -C 30 -S 20000' 'rping -c -V -C 30 -S 20000 -a {}'
@@ -157,6 +168,7 @@ iser_recovers() {
 
 start_guest || exit
 label=''
+pingpong_programs
 reliable_programs
 alike 'ibv_rc_pingpong -g 1 -c -n 200 -e'
 alike 'ibv_rc_pingpong -g 2 -c -n 200 -s 10000'
@@ -179,9 +191,10 @@ check 'the NFS server answers' nfs_answers
 check 'the iSER initiator recovers' iser_recovers
 
 label='with 1% lost: '
-options=(--trace '{"version": 1, "faults": [
-  {"on": "packet", "match": {"direction": "out"}, "probability": 0.01, "do": "drop", "optional": true},
-  {"on": "packet", "match": {"direction": "in"}, "probability": 0.01, "do": "drop", "optional": true}]}')
+# These exit with no closing handshake, so nobody would be there to repeat a last ACK.
+lose '"data"'
+pingpong_programs
+lose '["data", "ack", "nak", "read_response"]'
 reliable_programs
 echo "interop: $failures failed"
 ((failures == 0))
