@@ -70,13 +70,8 @@ TEST_CASE("a server and its client are explored together") {
 
 TEST_CASE("a forced RNR error is no evidence that a receive can be late") {
   const TempFolder folder;
-  const Result result =
-      run(explore({"--kind", "wr", "--timeout", "0.5", "--server", "ucmatose -C 1 -p {port}"},
-                  {"ucmatose", "-C", "1", "-s", "127.0.0.1", "-p", "{port}"}),
-          {.folder = folder.path()});
-  INFO(result);
-  CHECK(result.printed("RNR_RETRY_EXC_ERR"));
-  CHECK_FALSE(result.printed("rnr-without-retries"));
+  expect(explore({"--kind", "wr"}, {example("f3-late-receives")}), 0, "no bug in ",
+         {.folder = folder.path()});
 }
 
 TEST_CASE("the budget ends the search, and a user's text stays text in the XML") {

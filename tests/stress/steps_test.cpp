@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <map>
 #include <span>
 
 #include "require.h"
@@ -102,9 +103,13 @@ PeerProcess fork_target(const Shape& shape, uint32_t sender, void (Target::*deed
 }
 
 std::vector<Moment> moments_of_post(const Shape& shape, bool wants_all = is_soak()) {
+  // Stepping is slow, and every sender is a fork of this process.
+  static std::map<std::pair<const Shape*, bool>, std::vector<Moment>> known;
+  std::vector<Moment>& moments = known[{&shape, wants_all}];
+  if (!moments.empty()) return moments;
   MarkedSender sender(shape);
   Target target(shape, sender.number);
-  return sender.aim_at(target).find_moments(wants_all);
+  return moments = sender.aim_at(target).find_moments(wants_all);
 }
 
 // Reports the first moment at which `trial` throws.
