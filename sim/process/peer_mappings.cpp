@@ -63,8 +63,8 @@ PeerMappings::Known PeerMappings::learn(Range bytes) {
   if (os::call(SYS_fstat, file.get(), &size) != 0 || !is_file_of(*mapping, file.get(), "") ||
       !fabric_.is_alive(peer_))
     return {mapping->range};
-  const Range range = mapping->range.clipped_to(
-      {0, mapping->range.first + std::max<int64_t>(size.st_size - mapping->offset, 0)});
+  const uint64_t in_file = std::max<uint64_t>(size.st_size, mapping->offset) - mapping->offset;
+  const Range range = mapping->range.clipped_to({0, mapping->range.first + in_file});
   const long start = range.end < bytes.end
                          ? -ENXIO
                          : os::call(SYS_mmap, nullptr, range.length(),

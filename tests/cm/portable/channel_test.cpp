@@ -10,6 +10,8 @@
 
 #include "fixture/connection.h"
 
+extern "C" [[gnu::weak]] void __lsan_disable();
+
 namespace sv::test {
 namespace {
 
@@ -99,6 +101,8 @@ TEST_CASE("a waiting thread can be cancelled") {
   Channel channel;
   pthread_t waiter{};
   const auto wait = [](void* on) -> void* {
+    // librdmacm leaks the event that it had made ready.
+    if (__lsan_disable != nullptr) __lsan_disable();
     get_event(*static_cast<Channel*>(on));
     return nullptr;
   };

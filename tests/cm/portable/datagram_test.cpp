@@ -6,7 +6,7 @@ namespace sv::test {
 namespace {
 
 struct Member {
-  Member(const Address& group, uint32_t flags) : id(channel, RDMA_PS_UDP) {
+  Member(const Address& to_join, uint32_t flags) : group(to_join), id(channel, RDMA_PS_UDP) {
     must(id.bind(Address::of_device()), "rdma_bind_addr");
     id.create_qp();
     id.post_receive();
@@ -15,12 +15,15 @@ struct Member {
     must(rdma_join_multicast_ex(id.get(), &join, this), "rdma_join_multicast_ex");
     joined = channel.expect(RDMA_CM_EVENT_MULTICAST_JOIN).ud;
   }
+  // librdmacm leaks the membership of an id that is destroyed.
+  ~Member() { rdma_leave_multicast(id.get(), group.get()); }
 
   bool has_received() const {
     ibv_wc completion{};
     return ibv_poll_cq(id->recv_cq, 1, &completion) != 0;
   }
 
+  const Address group;
   Channel channel;
   Id id;
   rdma_ud_param joined{};
