@@ -26,6 +26,7 @@ sanitize() {
   configure "build-$kind" -DSHADOWVERBS_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
     -DSHADOWVERBS_WERROR=OFF \
     "-DCMAKE_CXX_FLAGS=$flags -O1 -g1" "-DCMAKE_C_FLAGS=$flags -O1 -g1"
+  export LSAN_OPTIONS="suppressions=$PWD/tests/leaks.supp:print_suppressions=0"
   suites=("${suites[@]/#/tests/}")
   build "build-$kind" shadowverbs "${suites[@]/%//all}"
   for suite in "${suites[@]}"; do

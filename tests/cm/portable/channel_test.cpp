@@ -10,8 +10,6 @@
 
 #include "fixture/connection.h"
 
-extern "C" [[gnu::weak]] void __lsan_disable();
-
 namespace sv::test {
 namespace {
 
@@ -101,8 +99,6 @@ TEST_CASE("a waiting thread can be cancelled") {
   Channel channel;
   pthread_t waiter{};
   const auto wait = [](void* on) -> void* {
-    // librdmacm leaks the event that it had made ready.
-    if (__lsan_disable != nullptr) __lsan_disable();
     get_event(*static_cast<Channel*>(on));
     return nullptr;
   };
