@@ -8,6 +8,7 @@
 #include "sim/fabric/contexts.h"
 #include "sim/fabric/fabric.h"
 #include "sim/fabric/payload_buffers.h"
+#include "sim/os/sanitizer.h"
 
 namespace sv::sim {
 
@@ -44,6 +45,7 @@ class PayloadRoom {
     if (length > PayloadBuffers::kBytes) return false;
     buffers_ = &fabric.at(fabric.at(binding.cq).payloads);
     buffer_ = buffers_->take();
+    os::happens_after(buffers_);  // it may have been given back in another process
     return buffer_.has_value();
   }
 
@@ -53,6 +55,7 @@ class PayloadRoom {
       std::memcpy(entry.payload.data(), payload, length);
     } else {
       std::memcpy((*buffers_)[entry.buffer = *buffer_], payload, length);
+      os::happens_before(buffers_);
     }
   }
 

@@ -224,7 +224,11 @@ void Router::lose(const ib::Packet& request, const Envelope& envelope, DropReaso
 const Endpoint& Router::peer(hw::Qpn qpn) {
   const NumberBlock block = block_of(fabric_, qpn);
   if (const QpContext* qp = find_qp(fabric_, block, qpn)) {
-    last_peer_ = {identity_of(fabric_, block.owner, *qp), qpn};
+    // Without its attributes, which its owner may be changing.
+    last_peer_ = {identity_of(fabric_, block.owner, qp->port), qpn};
+    last_peer_.identity.qp = qp->ordinal;
+    last_peer_.identity.qp_type = qp->type;
+    if (qp->type != IBV_QPT_UD) last_peer_.identity.peer = sender_.identity.port;
   } else if (last_peer_.qpn != qpn) {
     last_peer_ = {.qpn = qpn};
   }
