@@ -3,6 +3,7 @@
 
 #include "conformance.h"
 #include "fixture/peer_process.h"
+#include "skip.h"
 
 namespace sv::conformance {
 namespace {
@@ -318,7 +319,8 @@ TEST_CASE("a sender that is stopped or killed in mid-stream wedges nothing at it
 }
 
 TEST_CASE_FIXTURE(Pair, "a child that opens the device and exits leaves its parent's objects" *
-                            doctest::skip(!kCanForkWithDeviceOpen)) {
+                            doctest::test_suite("fork")) {
+  SKIP_UNLESS(kCanForkWithDeviceOpen, "a build without ThreadSanitizer");
   remote.receive_slots(1);
   PeerProcess child([](const Line&) {
     Pair own_pair({.path = {.rnr_retry = 1}});

@@ -22,7 +22,7 @@ function(add_stress_run name suite)
   shadowverbs_add_test(NAME stress.${name} COMMAND stress --test-suite=${suite} ${ARGN})
 endfunction()
 
-foreach(suite storm mappings messages successors shortage scale steps)
+foreach(suite storm mappings messages messages.signals successors shortage scale steps)
   add_stress_run(${suite} ${suite})
 endforeach()
 add_stress_run(storm.faults storm TRACE faults.json SCHEDULE random)
@@ -39,4 +39,5 @@ set_tests_properties(stress.storm.by_file stress.successors.by_file
 # would upset those of shortage and scale, and makes each verb of steps many times as long.
 set_tests_properties(stress.fabrics stress.scale stress.shortage stress.steps stress.stock
                      stress.storm.by_file stress.storm.overtaking PROPERTIES LABELS slow)
-set_tests_properties(stress.fabrics stress.steps stress.stock PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(stress.fabrics stress.messages.signals stress.steps stress.stock
+                     PROPERTIES SKIP_RETURN_CODE 77)

@@ -11,6 +11,7 @@
 #include "memory.h"
 #include "messages.h"
 #include "require.h"
+#include "skip.h"
 
 namespace sv::stress {
 namespace {
@@ -206,17 +207,16 @@ class Hub {
 };
 
 void disturb_senders(ibv_qp_type type) {
+  SKIP_UNLESS(fixture::kCanForkWithDeviceOpen, "a build without ThreadSanitizer");
   Hub hub(type);
   for (uint64_t left = amount(200, 20'000); left > 0; --left) hub.disturb(left % 20 == 0);
   hub.end();
 }
 
-TEST_CASE("senders to one UD QP are stopped and killed" *
-          doctest::skip(!fixture::kCanForkWithDeviceOpen)) {
+TEST_CASE("senders to one UD QP are stopped and killed" * doctest::test_suite("messages.signals")) {
   disturb_senders(IBV_QPT_UD);
 }
-TEST_CASE("senders to one SRQ are stopped and killed" *
-          doctest::skip(!fixture::kCanForkWithDeviceOpen)) {
+TEST_CASE("senders to one SRQ are stopped and killed" * doctest::test_suite("messages.signals")) {
   disturb_senders(IBV_QPT_RC);
 }
 
