@@ -182,7 +182,7 @@ alike 'ib_write_bw -F -x 1 -n 20 -c UC'
 alike 'ib_read_bw -F -n 20 -R'
 both 'rping -s -V -C 10 -a ::' 'rping -c -V -C 10 -a {6}'
 both udaddy 'udaddy -s {}'
-for scenario in bad-key rnr reject; do both "wire_probe $scenario" "wire_probe $scenario {}"; done
+for scenario in invalidate bad-key rnr reject; do both "wire_probe $scenario" "wire_probe $scenario {}"; done
 both 'wire_probe dead' 'wire_probe dead {}' 137
 both 'rping -s -C 1' 'wire_probe nobody {} && rping -c -C 1 -a {}'
 check 'tshark reads the capture' captured_packets_are_sound

@@ -25,6 +25,9 @@ TEST_CASE("every opcode carries checked data") {
   for (const std::string mtu : {"MTU=400", "MTU=1500", "MTU=9000"})
     on_lan("pair 'wire_probe data' 'wire_probe data 192.0.2.1'", {}, 2, {mtu});
   on_lan("pair 'PROBE_LISTEN=:: wire_probe data' 'wire_probe data 2001:db8::1'");
+  on_lan(R"(for scenario in invalidate atomic-write; do
+              pair "wire_probe $scenario" "wire_probe $scenario 192.0.2.1"
+            done)");
 }
 
 TEST_CASE("RC bears packets that are lost, repeated and out of order, at either end") {

@@ -16,7 +16,12 @@
     }                                                              \
   } while (0)
 
-enum { kArea = 1 << 20 };
+enum {
+  kArea = 1 << 20,
+  kRemoteRights = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC
+};
+// The headers have it from rdma-core 44.
+static const enum ibv_wr_opcode kAtomicWrite = 15;
 static const uint32_t kSizes[] = {0, 1, 255, 1024, 4097, 70001, kArea};
 
 // What a server tells its client.
@@ -93,6 +98,24 @@ static void check_echo(enum ibv_wr_opcode opcode, uint32_t length) {
   REQUIRE(echo.imm_data == (opcode == IBV_WR_SEND ? 0 : 7));
 }
 
+// The offered key is a window's. An echo shows that the server has bound it, or seen it go.
+static void check_invalidation(void) {
+  check_echo(IBV_WR_SEND, 8);
+  check_one_sided();
+  post_receive();
+  const struct ibv_send_wr wr = {.opcode = IBV_WR_SEND_WITH_INV, .invalidate_rkey = offer.key};
+  REQUIRE(perform(wr, out, 4097) == IBV_WC_SUCCESS);
+  REQUIRE(completion(id->recv_cq).imm_data == offer.key && memcmp(in, out, 4097) == 0);
+  REQUIRE(perform(rdma(IBV_WR_RDMA_WRITE), out, 8) == IBV_WC_REM_ACCESS_ERR);
+}
+
+static void check_atomic_write(void) {
+  fill(8);
+  REQUIRE(perform(rdma(kAtomicWrite), out, 8) == IBV_WC_SUCCESS);
+  REQUIRE(perform(rdma(IBV_WR_RDMA_READ), in, 8) == IBV_WC_SUCCESS);
+  REQUIRE(memcmp(in, out, 8) == 0);
+}
+
 static struct rdma_cm_event* await_event(void) {
   struct rdma_cm_event* event = NULL;
   REQUIRE(rdma_get_cm_event(id->channel, &event) == 0);
@@ -111,8 +134,9 @@ static void echo(void) {
     }
     if (came.opcode == IBV_WC_RECV) memcpy(out, in, came.byte_len);
     post_receive();
+    const unsigned has_word = came.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV);
     const struct ibv_send_wr wr = {.opcode = IBV_WR_SEND_WITH_IMM,
-                                   .imm_data = came.wc_flags & IBV_WC_WITH_IMM ? came.imm_data : 0};
+                                   .imm_data = has_word ? came.imm_data : 0};
     if (perform(wr, out, came.byte_len) != IBV_WC_SUCCESS) return;
   }
   REQUIRE(event->event == RDMA_CM_EVENT_DISCONNECTED);
@@ -140,8 +164,7 @@ static void open_endpoint(const char* server) {
   uint8_t timeout = 16;
   REQUIRE(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1) == 0);
   region = ibv_reg_mr(id->pd, memory, sizeof memory,
-                      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-                          IBV_ACCESS_REMOTE_ATOMIC);
+                      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | kRemoteRights);
   REQUIRE(region != NULL);
 }
 
@@ -154,10 +177,19 @@ static void serve(struct rdma_conn_param terms) {
     return;
   }
   if (!is("rnr")) post_receive();
-  offer = (struct Offer){(uintptr_t)out, region->rkey};
+  struct ibv_mw* const window = is("invalidate") ? ibv_alloc_mw(id->pd, IBV_MW_TYPE_2) : NULL;
+  offer =
+      (struct Offer){(uintptr_t)out, window != NULL ? ibv_inc_rkey(window->rkey) : region->rkey};
   terms.private_data = &offer;
   terms.private_data_len = sizeof offer;
   REQUIRE(rdma_accept(id, &terms) == 0);
+  if (is("invalidate")) {
+    REQUIRE(window != NULL);
+    const struct ibv_send_wr bind = {
+        .opcode = IBV_WR_BIND_MW,
+        .bind_mw = {window, offer.key, {region, offer.address, kArea, kRemoteRights}}};
+    REQUIRE(perform(bind, out, 0) == IBV_WC_SUCCESS);
+  }
   if (is("stopped")) raise(SIGSTOP);
   if (is("dead")) raise(completion(id->recv_cq).status == IBV_WC_SUCCESS ? SIGKILL : SIGABRT);
   echo();
@@ -181,6 +213,8 @@ static void call(struct rdma_conn_param terms) {
     check_echo(IBV_WR_SEND_WITH_IMM, kSizes[index]);
     check_echo(IBV_WR_RDMA_WRITE_WITH_IMM, kSizes[index]);
   }
+  if (is("invalidate")) check_invalidation();
+  if (is("atomic-write")) check_atomic_write();
   if (is("bad-key")) {
     offer.key ^= 1;
     REQUIRE(perform(rdma(IBV_WR_RDMA_WRITE), out, 8) == IBV_WC_REM_ACCESS_ERR);
