@@ -1,7 +1,7 @@
 if(SHADOWVERBS_BUILD_TESTS)
   add_executable(copy_probe copy_probe.cpp)
-  add_executable(poll_probe poll_probe.cpp)
-  target_link_libraries(poll_probe PRIVATE ibverbs)
+  add_executable(scale_probe scale_probe.cpp)
+  target_link_libraries(scale_probe PRIVATE ibverbs)
 endif()
 
 if(SHADOWVERBS_BUILD_TESTS)

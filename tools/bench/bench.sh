@@ -27,6 +27,7 @@ read_bw      bare_bw        GB/s     at least 0.9
 rules_rate   send_rate      M/s      at least 0.95
 check_rate   send_rate      M/s      at least 0.33
 poll_10000   poll_1         ns       1, and both under 10 ns
+reg_10000    reg_100        us       1, under --check
 devices_run  devices_alone  ms       at most 20 ms more
 mpi_lat      shm_mpi_lat    us       at most 1.5
 mpi_lat      tcp_mpi_lat    us       under 1

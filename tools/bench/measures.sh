@@ -124,7 +124,11 @@ measure() {
     list_rate) perftest 64 5 "ib_write_bw -N -l 16 -n 1600000" ;;
     rules_rate) rate --trace "$(idle_rules)" ;;
     check_rate) rate --check ;;
-    poll_1 | poll_10000) "$build/bin/shadowverbs" run -- "$build/tools/bench/poll_probe" "${1#poll_}" ;;
+    poll_1 | poll_10000) "$build/bin/shadowverbs" run -- "$build/tools/bench/scale_probe" poll "${1#poll_}" ;;
+    reg_100 | reg_10000)
+      "$build/bin/shadowverbs" run --check -- "$build/tools/bench/scale_probe" register "${1#reg_}" 2>/dev/null |
+        scale 0.001
+      ;;
     devices_alone) duration 50 ibv_devices ;;
     devices_run) duration 50 "$build/bin/shadowverbs" run -- ibv_devices ;;
     mpi_lat) crowded "$verbs" | cut -d' ' -f1 ;;

@@ -1,5 +1,5 @@
-// poll_probe QPS: the nanoseconds that an empty poll takes with so many QPs on the CQ, every second
-// one in ERR and drained.
+// scale_probe poll|register QPS: the nanoseconds that an empty poll takes, or a registration and
+// its undoing, with so many QPs on one CQ, every second one in ERR and drained.
 #include <infiniband/verbs.h>
 
 #include <cstdio>
@@ -34,20 +34,32 @@ void add_qp(ibv_pd* pd, ibv_cq* cq, bool fails) {
   must(ibv_poll_cq(cq, 1, &flush) == 1, "polling the flush");
 }
 
-}  // namespace
-
-int main(int count, char** arguments) {
-  if (count != 2) return 2;
-  const int qps = std::stoi(arguments[1]);
-  ibv_device** devices = must(ibv_get_device_list(nullptr), "ibv_get_device_list");
-  ibv_context* context = must(ibv_open_device(must(devices[0], "no device")), "ibv_open_device");
-  ibv_pd* pd = must(ibv_alloc_pd(context), "ibv_alloc_pd");
-  ibv_cq* cq = must(ibv_create_cq(context, qps, nullptr, nullptr, 0), "ibv_create_cq");
-  for (int index = 0; index < qps; ++index) add_qp(pd, cq, index % 2 == 1);
+double time_poll(ibv_cq* cq) {
   ibv_wc completion{};
   int found = 0;
   const double time =
       sv::bench::nanoseconds_each(50'000'000, [&] { found |= ibv_poll_cq(cq, 1, &completion); });
   must(found == 0, "the CQ was not empty");
-  std::printf("%f\n", time);
+  return time;
+}
+
+double time_registration(ibv_pd* pd) {
+  std::string buffer(4096, 0);
+  return sv::bench::nanoseconds_each(100'000, [&] {
+    ibv_mr* region = ibv_reg_mr(pd, buffer.data(), buffer.size(), IBV_ACCESS_LOCAL_WRITE);
+    must(ibv_dereg_mr(must(region, "ibv_reg_mr")) == 0, "ibv_dereg_mr");
+  });
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  if (count != 3) return 2;
+  const int qps = std::stoi(arguments[2]);
+  ibv_device** devices = must(ibv_get_device_list(nullptr), "ibv_get_device_list");
+  ibv_context* context = must(ibv_open_device(must(devices[0], "no device")), "ibv_open_device");
+  ibv_pd* pd = must(ibv_alloc_pd(context), "ibv_alloc_pd");
+  ibv_cq* cq = must(ibv_create_cq(context, qps, nullptr, nullptr, 0), "ibv_create_cq");
+  for (int index = 0; index < qps; ++index) add_qp(pd, cq, index % 2 == 1);
+  std::printf("%f\n", std::string(arguments[1]) == "poll" ? time_poll(cq) : time_registration(pd));
 }
