@@ -92,7 +92,7 @@ bool is_watched(const void* block) { return is_glibcs && block != nullptr && pin
   return next_free.get();
 }
 
-[[gnu::noinline]] void free_watched(void (*next)(void*), void* block) {
+[[gnu::always_inline]] inline void free_watched(void (*next)(void*), void* block) {
   const Aftermath aftermath(Release::free);
   if (Chunk& chunk = Chunk::of(block); chunk.is_mapped()) {
     const Chunk header = chunk;

@@ -43,6 +43,12 @@ TEST_SUITE("crashes") {
     checked(wayward("overflow"), 128 + SIGSEGV, "by overflow (");
   }
 
+  TEST_CASE("a crash in our stand-in for a libc function is shown under that function's name") {
+    const Result result = checked(wayward("bad_free"), 128 + SIGSEGV, place("FREES_NO_BLOCK"));
+    INFO(result);
+    CHECK(result.printed("at free ("));
+  }
+
   TEST_CASE("a plain run, and SIGKILL, say only that the process ended") {
     const Result plain = expect(on_device(harnessed(wayward("segfault"))), 1, "ended without");
     CHECK(!plain.printed("SIGSEGV"));

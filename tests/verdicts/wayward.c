@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -55,6 +56,16 @@ static void aborts(void) {
 
 static void bad_call(void) {
   ((void (*)(void))nowhere)();  // CALLS
+}
+
+// With a region registered, the device looks at each block that is freed.
+static void bad_free(void) {
+  static char buffer[64];
+  if (ibv_reg_mr(pd, buffer, sizeof buffer, IBV_ACCESS_LOCAL_WRITE) == NULL) give_up("no region");
+  char* pages = mmap(NULL, 1 << 17, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* volatile no_block = pages + (1 << 16);
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): that is the mistake
+  free(no_block);  // FREES_NO_BLOCK
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): it is meant to overflow
@@ -240,29 +251,14 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } cases[] = {CASE(unchecked),
-               CASE(segfault),
-               CASE(three_ways_and_one),
-               CASE(aborts),
-               CASE(bad_call),
-               CASE(overflow),
-               CASE(in_thread),
-               CASE(handled),
-               CASE(hushed),
-               CASE(recovers),
-               CASE(death_test),
-               CASE(killed),
-               CASE(stale_read),
-               CASE(nothing),
-               CASE(thread_left),
-               CASE(deadlock),
-               CASE(spins),
-               CASE(awaits_alarm),
-               CASE(unacknowledged),
-               CASE(acknowledged_elsewhere),
-               CASE(peers),
-               CASE(leaves_child),
-               CASE(leaks),
+  } cases[] = {CASE(unchecked),    CASE(segfault),       CASE(three_ways_and_one),
+               CASE(aborts),       CASE(bad_call),       CASE(bad_free),
+               CASE(overflow),     CASE(in_thread),      CASE(handled),
+               CASE(hushed),       CASE(recovers),       CASE(death_test),
+               CASE(killed),       CASE(stale_read),     CASE(nothing),
+               CASE(thread_left),  CASE(deadlock),       CASE(spins),
+               CASE(awaits_alarm), CASE(unacknowledged), CASE(acknowledged_elsewhere),
+               CASE(peers),        CASE(leaves_child),   CASE(leaks),
                CASE(probes)};
   for (size_t index = 0; argc == 2 && index < sizeof cases / sizeof *cases; ++index) {
     if (strcmp(argv[1], cases[index].name) != 0) continue;

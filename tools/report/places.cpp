@@ -65,10 +65,10 @@ CallStack from_program(CallStack stack) {
   const auto own = std::ranges::find_if_not(stack, is_runtime);
   if (own == stack.begin() || own == stack.end()) return stack;
   // Keeps what the program called, and not our stand-in for it.
-  auto called = own - 1;
-  while (called != stack.begin() && file_name(called->module).starts_with("libshadowverbs-preload"))
-    --called;
-  std::iter_swap(called, own - 1);
+  const auto called = std::find_if(std::reverse_iterator(own), stack.rend(), [](auto& frame) {
+    return !file_name(frame.module).starts_with("libshadowverbs-preload");
+  });
+  if (called != stack.rend()) std::iter_swap(called, own - 1);
   stack.erase(stack.begin(), own - 1);
   return stack;
 }
