@@ -43,6 +43,12 @@ TEST_SUITE("crashes") {
     checked(wayward("overflow"), 128 + SIGSEGV, "by overflow (");
   }
 
+  TEST_CASE("two assertions are two bugs, though one helper aborts for both") {
+    const Result result = Workplace().fail_cqs(wayward("checks_twice"), 66, "2 bugs in ");
+    INFO(result);
+    CHECK(occurrences(result.out, "crashed (SIGABRT) in checks_twice (") == 2);
+  }
+
   TEST_CASE("a crash in our stand-in for a libc function is shown under that function's name") {
     const Result result = checked(wayward("bad_free"), 128 + SIGSEGV, place("FREES_NO_BLOCK"));
     INFO(result);

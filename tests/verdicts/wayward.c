@@ -54,6 +54,18 @@ static void aborts(void) {
   if (!cq_works()) abort();  // ABORTS
 }
 
+static void end_report(void) { abort(); }
+
+static void assertion_failed(const char* what) {
+  fprintf(stderr, "%s is not true\n", what);
+  end_report();
+}
+
+static void checks_twice(void) {
+  if (!cq_works()) assertion_failed("the first");
+  if (!cq_works()) assertion_failed("the second");
+}
+
 static void bad_call(void) {
   ((void (*)(void))nowhere)();  // CALLS
 }
@@ -251,14 +263,31 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } cases[] = {CASE(unchecked),    CASE(segfault),       CASE(three_ways_and_one),
-               CASE(aborts),       CASE(bad_call),       CASE(bad_free),
-               CASE(overflow),     CASE(in_thread),      CASE(handled),
-               CASE(hushed),       CASE(recovers),       CASE(death_test),
-               CASE(killed),       CASE(stale_read),     CASE(nothing),
-               CASE(thread_left),  CASE(deadlock),       CASE(spins),
-               CASE(awaits_alarm), CASE(unacknowledged), CASE(acknowledged_elsewhere),
-               CASE(peers),        CASE(leaves_child),   CASE(leaks),
+  } cases[] = {CASE(unchecked),
+               CASE(segfault),
+               CASE(three_ways_and_one),
+               CASE(aborts),
+               CASE(checks_twice),
+               CASE(bad_call),
+               CASE(bad_free),
+               CASE(overflow),
+               CASE(in_thread),
+               CASE(handled),
+               CASE(hushed),
+               CASE(recovers),
+               CASE(death_test),
+               CASE(killed),
+               CASE(stale_read),
+               CASE(nothing),
+               CASE(thread_left),
+               CASE(deadlock),
+               CASE(spins),
+               CASE(awaits_alarm),
+               CASE(unacknowledged),
+               CASE(acknowledged_elsewhere),
+               CASE(peers),
+               CASE(leaves_child),
+               CASE(leaks),
                CASE(probes)};
   for (size_t index = 0; argc == 2 && index < sizeof cases / sizeof *cases; ++index) {
     if (strcmp(argv[1], cases[index].name) != 0) continue;

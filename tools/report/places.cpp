@@ -33,16 +33,21 @@ std::string plain_name(std::string_view function) {
   return name.substr(0, std::min(name.find_first_of("(."), name.find(" [clone")));
 }
 
-// A function that is given a message, and ends the program in its first few lines, does so for its
-// caller, whatever its name.
-bool only_gives_up(const StackFrame& frame) {
-  constexpr uint64_t kFewLines = 6;
-  if (frame.takes_text && frame.position <= kFewLines) return true;
+bool is_named_a_last_resort(const StackFrame& frame) {
   const std::string name = json::folded(plain_name(frame.function));
   return std::ranges::count(kLastResorts, name) != 0 ||
          std::ranges::any_of(kPartsOfLastResorts, [&](const char* part) {
            return name.find(part) != std::string::npos;
          });
+}
+
+// A function that is given a message, and ends the program in its first few lines, does so for its
+// caller, whatever its name. So does the helper to which an assertion's handler leaves that.
+bool only_gives_up(std::span<const StackFrame> outward) {
+  constexpr uint64_t kFewLines = 6;
+  const StackFrame& frame = outward.front();
+  return (frame.takes_text && frame.position <= kFewLines) || is_named_a_last_resort(frame) ||
+         (outward.size() > 1 && outward[1].takes_text && is_named_a_last_resort(outward[1]));
 }
 
 bool starts_with_any(std::string_view text, std::span<const char* const> starts) {
@@ -75,7 +80,8 @@ CallStack from_program(CallStack stack) {
 
 StackFrame place_in(std::span<const StackFrame> stack, bool gives_up) {
   auto found = std::ranges::find_if(stack, [&](const StackFrame& frame) {
-    return !is_runtime(frame) && !(gives_up && only_gives_up(frame));
+    return !is_runtime(frame) &&
+           !(gives_up && only_gives_up({&frame, std::to_address(stack.end())}));
   });
   if (found == stack.end()) found = std::ranges::find_if_not(stack, is_runtime);
   if (found == stack.end()) found = stack.begin();
