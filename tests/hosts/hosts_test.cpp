@@ -102,8 +102,15 @@ TEST_CASE("a program that was started with no way to a device is told why") {
 
 TEST_CASE("so is another user's") {
   SKIP_UNLESS(geteuid() == 0, "root");
-  expect(on_device({"setpriv", "--reuid=65534", program("exchange"), "fork"}), 1,
-         "a fabric serves only the user who made it");
+  // The build tree may be out of that user's reach.
+  const TempFolder copy;
+  const Words parts{"bin", "share", "lib/shadowverbs", "tests/hosts/exchange"};
+  REQUIRE(
+      run(Words{"cp", "-rL", "--parents", "-t", copy.path()} + parts, {.folder = build_path("")})
+          .status == 0);
+  expect({copy / "bin/shadowverbs", "run", "--", "setpriv", "--reuid=65534",
+          copy / "tests/hosts/exchange", "fork"},
+         1, "a fabric serves only the user who made it");
 }
 
 TEST_CASE("and one with a static libibverbs") {
