@@ -179,7 +179,11 @@ alike 'ibv_ud_pingpong -g 2 -c -n 200'
 for test in send write read atomic; do alike "ib_${test}_lat -F -x 1 -n 100"; done
 alike 'ib_send_lat -F -x 1 -n 100 -c UD'
 alike 'ib_write_bw -F -x 1 -n 20 -c UC'
+# perftest's server calls for its second connection before it listens, so ours come late.
+options=(--trace '{"version": 1, "faults": [{"on": "cm", "do": "delay", "for": "1s",
+  "match": {"message": "route"}, "optional": true}]}')
 alike 'ib_read_bw -F -n 20 -R'
+options=()
 both 'rping -s -V -C 10 -a ::' 'rping -c -V -C 10 -a {6}'
 both udaddy 'udaddy -s {}'
 for scenario in invalidate bad-key rnr reject; do both "wire_probe $scenario" "wire_probe $scenario {}"; done

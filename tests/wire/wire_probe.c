@@ -134,7 +134,9 @@ static void echo(void) {
     }
     if (came.opcode == IBV_WC_RECV) memcpy(out, in, came.byte_len);
     post_receive();
-    const unsigned has_word = came.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV);
+    // Soft-RoCE gives the kernel's bit for an invalidation, which is IP_CSUM_OK to a program.
+    const unsigned has_word =
+        came.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK);
     const struct ibv_send_wr wr = {.opcode = IBV_WR_SEND_WITH_IMM,
                                    .imm_data = has_word ? came.imm_data : 0};
     if (perform(wr, out, came.byte_len) != IBV_WC_SUCCESS) return;
