@@ -40,7 +40,7 @@ struct alignas(4096) SwitchFrame {
   static constexpr uint32_t kBytes = 4096 + 448;
 
   uint64_t ticket;
-  Time due;
+  std::atomic<Time> due;  // read also by those who do not hold the slot
   uint32_t length;
   std::array<std::byte, kBytes> bytes;
 };
