@@ -123,7 +123,7 @@ bool PostedReceives::look() {
   return wants_look_ = !watched_.empty();
 }
 
-// A change counts only once a message has landed on it, and nothing else could have made it.
+// A change counts only once a message has surely landed on it, and nothing else could have made it.
 void PostedReceives::note_completion(const shadow::Completion& completion) {
   const std::lock_guard lock(mutex_);
   if (last_post_) note_level();
@@ -143,7 +143,7 @@ void PostedReceives::note_completion(const shadow::Completion& completion) {
   if (cqe == nullptr || cqe->failed()) return;
   takes_writes_ = takes_writes_ || cqe->opcode == hw::Opcode::rdma_write_with_imm;
   if (!watch || !watch->change || is_shared || takes_writes_ ||
-      watch->change->first >= cqe->length ||
+      watch->change->last >= cqe->length ||
       sim::may_have_written(buffer, &sim::Pin::written_remotely)) {
     return;
   }

@@ -115,8 +115,7 @@ std::optional<Change> Snapshot::change_in(Bytes bytes) const {
     if (digest_of(part) == parts_[index]) continue;
     const size_t first = part.data() - bytes.data();
     const size_t last = first + part.size() - 1;
-    return Change{first, last,
-                  sim::concat("the first change is within bytes ", first, " to ", last)};
+    return Change{last, sim::concat("the first change is within bytes ", first, " to ", last)};
   }
   return std::nullopt;
 }
@@ -126,10 +125,9 @@ Change Snapshot::change_in_head(Bytes bytes) const {
   size_t end = bytes.size();
   while (first + 1 < end && head_[first] == bytes[first]) ++first;
   while (first + 1 < end && head_[end - 1] == bytes[end - 1]) --end;
-  return {first, first,
-          sim::concat("from byte ", first, " it held ",
-                      in_hex(Bytes(head_).subspan(first, end - first)), ", and then ",
-                      in_hex(bytes.subspan(first, end - first)))};
+  return {first, sim::concat("from byte ", first, " it held ",
+                             in_hex(Bytes(head_).subspan(first, end - first)), ", and then ",
+                             in_hex(bytes.subspan(first, end - first)))};
 }
 
 }  // namespace sv::provider

@@ -10,8 +10,7 @@
 namespace sv::provider {
 
 struct Change {
-  size_t first;      // no byte before this one is known to differ
-  size_t last;       // the first that differs is this one at the latest
+  size_t last;       // the first byte that differs is this one at the latest
   std::string text;  // "byte 3 was 00 and became 01"
 };
 

@@ -130,7 +130,8 @@ inline constexpr auto kChecks = std::to_array<CheckInfo>({
      "Call ibv_fork_init before registering memory, or set RDMAV_FORK_SAFE=1."},
     {"receive-buffer-changed",
      "The program wrote to a receive's buffer after posting it, and a SEND then landed there. The "
-     "first SGE is compared at the next three polls, and receives are sampled after 8 MiB. Under "
+     "first SGE is compared at the next three polls, and receives are sampled after 8 MiB. Past "
+     "byte 64, a change counts if the message covers all of that eighth of the buffer. Under "
      "AddressSanitizer the buffer is poisoned instead, which `ASAN_OPTIONS=allow_user_poisoning=0` "
      "turns off.",
 

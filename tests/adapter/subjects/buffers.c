@@ -43,6 +43,15 @@ CASE(receive_changed_by_others) {
   transfer(IBV_WR_SEND, part_of(pair.client.buffer, 0, 8), NULL);
   await_success(pair.server.cq);
 
+  // Just past a long message, as when an SGE overhangs the next buffer's descriptor.
+  struct ibv_mr* region = MADE(ibv_reg_mr(pd, map_pages(2), 8192, WRITABLE));
+  receive_into(part_of(region, 0, 4096));
+  ((char*)region->addr)[4000] = 1;
+  EXPECT(ibv_poll_cq(pair.server.cq, 1, &(struct ibv_wc){0}) == 0);
+  transfer(IBV_WR_SEND, part_of(region, 4096, 4000), NULL);
+  await_success(pair.server.cq);
+  MUST(ibv_dereg_mr(region));
+
   post_recvs(&pair.server, 1);
   bytes_of(&pair.client)[0] = 2;
   transfer(IBV_WR_RDMA_WRITE, whole(pair.client.buffer), NULL);
